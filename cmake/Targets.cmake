@@ -1,0 +1,18 @@
+# lockstep_library(NAME FOLDER [PUBLIC libraries...] [PRIVATE libraries...] [FUZZED])
+# A static library lockstep_NAME from the .cpp files directly in FOLDER. FUZZED adds libFuzzer's
+# coverage counters in a fuzzing build.
+function(lockstep_library name folder)
+  cmake_parse_arguments(arg "FUZZED" "" "PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    add_library(lockstep_${name} INTERFACE)
+    return()
+  endif()
+  add_library(lockstep_${name} STATIC ${sources})
+  target_include_directories(lockstep_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src
+                                                     ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(lockstep_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  if(arg_FUZZED AND LOCKSTEP_FUZZ)
+    target_compile_options(lockstep_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
+endfunction()

@@ -1,0 +1,21 @@
+// Parsing JSON within limits. Include <nlohmann/json.hpp> where the values are used.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstddef>
+#include <string_view>
+
+namespace lockstep {
+
+using Json = nlohmann::json;
+
+inline constexpr size_t kMaxJsonDepth = 64;
+
+// Raises kLimit if `text` nests deeper than kMaxJsonDepth. For callers with a parser of their own.
+void check_json_depth(std::string_view text);
+
+// Raises kCorrupt for malformed JSON and kLimit for deep nesting. Callers bound the size.
+Json parse_json(std::string_view text);
+
+}  // namespace lockstep

@@ -1,0 +1,37 @@
+// A tensor as a file holds it.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/weight_type.h"
+
+namespace lockstep {
+
+class MappedFile;
+
+struct StoredTensor {
+  std::optional<WeightType> type;  // nothing for a type that Lockstep cannot run
+  std::string type_name;           // the file's own name for the type
+  std::vector<size_t> shape;       // outermost first, as in PyTorch
+  std::string_view bytes;          // empty where the type's size is unknown
+  const MappedFile* file = nullptr;
+};
+
+using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
+
+// The product of `shape`. Raises kCorrupt, naming the tensor, if that is absurdly large.
+size_t element_count(std::string_view name, const std::vector<size_t>& shape);
+
+// The tensor's part of a file's `data`. Raises kCorrupt if the file is too short for it.
+std::string_view tensor_bytes(std::string_view name, std::string_view data, size_t offset,
+                              size_t size);
+
+// GGUF and safetensors agree on the names of the types that they share.
+std::optional<WeightType> weight_type_named(std::string_view name);
+
+}  // namespace lockstep

@@ -1,0 +1,69 @@
+# Unit tests (unit/), drivers for the Python tests (tools/) and fuzzers (fuzz/).
+
+if(LOCKSTEP_CORE_ONLY)
+  set(BUILD_GMOCK OFF)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest 1.12 REQUIRED)
+endif()
+
+# unit_tests(NAME libraries...): the program NAME_tests, from unit/NAME/.
+function(unit_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name}_tests ${sources})
+  target_include_directories(${name}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(${name}_tests PRIVATE
+                             LOCKSTEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+  # The code under test is optimised; optimising the tests would only slow the build.
+  target_compile_options(${name}_tests PRIVATE -O0)
+  target_link_libraries(${name}_tests PRIVATE ${ARGN} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_tests)
+endfunction()
+
+# tool(NAME libraries...): the program NAME, from tools/NAME.cpp.
+function(tool name)
+  if(NOT LOCKSTEP_SANITIZE AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/${name}.cpp)
+    add_executable(${name} tools/${name}.cpp)
+    target_compile_options(${name} PRIVATE -O0)
+    target_link_libraries(${name} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+# fuzzer(NAME libraries...): the program NAME_fuzz, from fuzz/NAME_fuzz.cpp.
+function(fuzzer name)
+  if(LOCKSTEP_FUZZ AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}_fuzz.cpp)
+    add_executable(${name}_fuzz fuzz/${name}_fuzz.cpp)
+    target_compile_options(${name}_fuzz PRIVATE -O0 -fsanitize=fuzzer)
+    target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(${name}_fuzz PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+unit_tests(base lockstep_base)
+unit_tests(formats lockstep_formats)
+
+if(LOCKSTEP_CORE_ONLY)
+  return()
+endif()
+
+unit_tests(hub lockstep_hub)
+unit_tests(tokenizer lockstep_tokenizer)
+unit_tests(jinja lockstep_jinja)
+unit_tests(chat lockstep_chat)
+
+tool(hub_tool lockstep_hub)
+tool(tokenizer_tool lockstep_tokenizer)
+tool(template_tool lockstep_chat lockstep_jinja)
+
+fuzzer(gguf lockstep_formats)
+fuzzer(safetensors lockstep_formats)
+fuzzer(config lockstep_formats)
+fuzzer(hub lockstep_hub)
+fuzzer(tokenizer_json lockstep_tokenizer)
+fuzzer(tokenizer_gguf lockstep_tokenizer)
+fuzzer(tokenizer_text lockstep_tokenizer)
+fuzzer(jinja lockstep_jinja)
