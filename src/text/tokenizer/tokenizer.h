@@ -1,0 +1,86 @@
+// Text to token ids and back, for BPE vocabularies from tokenizer.json or GGUF.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/types.h"
+#include "text/marked_text.h"
+
+namespace lockstep {
+
+class Metadata;
+class DecoderChain;
+struct TokenizerParts;
+
+// Immutable once loaded, so threads may share it.
+class Tokenizer {
+ public:
+  // Reads tokenizer.json, with tokenizer_config.json and special_tokens_map.json where present.
+  static Tokenizer from_folder(const std::filesystem::path& folder);
+  // `config_json` is the text of tokenizer_config.json, and may be empty.
+  static Tokenizer from_json(std::string_view tokenizer_json, std::string_view config_json);
+  // Copies what it needs, so the file may be unmapped afterwards.
+  static Tokenizer from_gguf(const Metadata& metadata);
+
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // Recognises the spellings of special tokens, and adds none. Invalid UTF-8 is kInvalidArgument.
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
+  // The same, except that a special token which overlaps a literal range stays text.
+  [[nodiscard]] std::vector<TokenId> encode(const MarkedText& text) const;
+  // Adds what the model expects around a raw prompt, such as its start token.
+  [[nodiscard]] std::vector<TokenId> add_special_tokens(std::vector<TokenId> tokens) const;
+
+  // Always valid UTF-8. Ids beyond size() give nothing.
+  [[nodiscard]] std::string decode(std::span<const TokenId> tokens, bool skip_special) const;
+
+  // One more than the largest id.
+  [[nodiscard]] size_t size() const;
+  [[nodiscard]] bool is_special(TokenId token) const;
+  // The token as the vocabulary writes it, such as "Ġthe"; empty beyond size().
+  [[nodiscard]] std::string_view spelling(TokenId token) const;
+
+  [[nodiscard]] std::optional<TokenId> bos() const;
+  [[nodiscard]] std::optional<TokenId> eos() const;
+  // The tokens that end an answer, ascending: eos() and, from GGUF, the end-of-turn tokens.
+  [[nodiscard]] std::vector<TokenId> end_tokens() const;
+
+ private:
+  friend class StreamDecoder;
+
+  explicit Tokenizer(TokenizerParts parts);
+
+  std::unique_ptr<const TokenizerParts> parts_;
+};
+
+// Decodes token by token, and only ever emits whole, valid UTF-8. The tokenizer may be moved
+// meanwhile, but not destroyed.
+class StreamDecoder {
+ public:
+  // `at_start` says that the tokens begin a text, where SentencePiece's leading space is dropped.
+  StreamDecoder(const Tokenizer& tokenizer, bool skip_special, bool at_start);
+  StreamDecoder(StreamDecoder&&) noexcept;
+  StreamDecoder& operator=(StreamDecoder&&) noexcept;
+  ~StreamDecoder();
+
+  // The text that `token` completes, which may be empty.
+  std::string push(TokenId token);
+  // What was held back, with U+FFFD for an unfinished character.
+  std::string finish();
+
+ private:
+  const TokenizerParts* parts_;
+  bool skip_special_;
+  std::unique_ptr<DecoderChain> chain_;
+};
+
+}  // namespace lockstep
