@@ -1,0 +1,190 @@
+#include "formats/hub/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+
+#include "base/error.h"
+#include "formats/hub/model_id.h"
+
+namespace lockstep::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<size_t> size_of(const fs::path& path) {
+  std::error_code error;
+  const size_t size = fs::file_size(path, error);
+  return error ? std::nullopt : std::optional(size);
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    fail(error == std::errc::permission_denied ? ErrorKind::kAccessDenied : ErrorKind::kSystem,
+         "cannot create {}: {}; set HF_HUB_CACHE to a writable folder with free space",
+         folder.string(), error.message());
+  }
+}
+
+std::string size_text(size_t bytes) {
+  const double megabytes = static_cast<double>(bytes) / 1e6;
+  return megabytes < 1000 ? fmt::format("{:.1f} MB", megabytes)
+                          : fmt::format("{:.1f} GB", megabytes / 1000);
+}
+
+// Some clients delete a lock file as they release it, which leaves a waiter with an orphan.
+bool is_still_linked(const File& file) {
+  struct stat opened {};
+  struct stat named {};
+  return ::fstat(file.descriptor(), &opened) == 0 && ::stat(file.path().c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
+}  // namespace
+
+CachedRepository::CachedRepository(const fs::path& cache, std::string repository) {
+  const std::string name = "models--" + repository.replace(repository.find('/'), 1, "--");
+  folder_ = cache / name;
+  locks_ = cache / ".locks" / name;
+}
+
+fs::path CachedRepository::snapshot(const std::string& commit) const {
+  return folder_ / "snapshots" / commit;
+}
+
+fs::path CachedRepository::blob(const RemoteFile& file) const {
+  return folder_ / "blobs" / file.blob();
+}
+
+fs::path CachedRepository::partial_blob(const RemoteFile& file) const {
+  return blob(file) += ".incomplete";
+}
+
+std::optional<std::string> CachedRepository::commit_of(const std::string& revision) const {
+  if (is_hash(revision, kSha1Digits)) return revision;
+  try {
+    std::string commit = read_text_file(folder_ / "refs" / revision, kSha1Digits + 1);
+    if (commit.ends_with('\n')) commit.pop_back();
+    return is_hash(commit, kSha1Digits) ? std::optional(commit) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Listing> CachedRepository::stored_listing(const std::string& commit) const {
+  try {
+    return parse_stored_listing(
+        read_text_file(folder_ / "trees" / (commit + ".json"), kMaxJsonBytes));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Listing CachedRepository::present_files(const std::string& commit) const {
+  const fs::path root = snapshot(commit);
+  Listing files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(root, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (const auto size = size_of(entry->path())) {
+      files.push_back({entry->path().lexically_relative(root), *size});
+    }
+  }
+  return files;
+}
+
+bool CachedRepository::has_file(const std::string& commit, const RemoteFile& file) const {
+  return size_of(snapshot(commit) / file.path) == file.size_bytes;
+}
+
+bool CachedRepository::has_blob(const RemoteFile& file) const {
+  return size_of(blob(file)) == file.size_bytes;
+}
+
+void CachedRepository::check_space(const Listing& files) const {
+  size_t needed_bytes = 0;
+  for (const RemoteFile& file : files) {
+    // In this order, a blob that another process finishes meanwhile is still seen.
+    const size_t partial_bytes = size_of(partial_blob(file)).value_or(0);
+    if (partial_bytes < file.size_bytes && !has_blob(file)) {
+      needed_bytes += file.size_bytes - partial_bytes;
+    }
+  }
+  std::error_code error;
+  const fs::space_info space = fs::space(folder_, error);
+  // Some network file systems report no capacity at all.
+  if (!error && space.capacity > 0 && needed_bytes > space.available) {
+    fail(ErrorKind::kSystem,
+         "the download needs {} but {} has {} free; free some space, or set HF_HUB_CACHE to a "
+         "larger disk",
+         size_text(needed_bytes), folder_.parent_path().string(), size_text(space.available));
+  }
+}
+
+File CachedRepository::lock_blob(const RemoteFile& file,
+                                 const std::function<void()>& on_wait) const {
+  make_folder(locks_);
+  make_folder(folder_ / "blobs");
+  for (;;) {
+    File lock(locks_ / (file.blob() + ".lock"), O_RDWR | O_CREAT);
+    if (::flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0) {
+      if (errno == EWOULDBLOCK) on_wait();
+      while (::flock(lock.descriptor(), LOCK_EX) != 0) {
+        if (errno != EINTR) fail_system(errno, "lock", lock.path().native());
+      }
+    }
+    if (is_still_linked(lock)) return lock;
+  }
+}
+
+void CachedRepository::link(const std::string& commit, const RemoteFile& file) const {
+  const fs::path path = snapshot(commit) / file.path;
+  const fs::path target = blob(file).lexically_relative(path.parent_path());
+  publish(path, [&](const fs::path& draft) {
+    if (::symlink(target.c_str(), draft.c_str()) != 0) fail_system(errno, "link", path.native());
+  });
+}
+
+void CachedRepository::store_listing(const std::string& commit, const Listing& listing) const {
+  // huggingface_hub's scan reports a repository without this folder as damaged.
+  make_folder(folder_ / "snapshots");
+  publish_text(folder_ / "trees" / (commit + ".json"), format_stored_listing(listing));
+}
+
+void CachedRepository::store_commit(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) != commit) publish_text(folder_ / "refs" / revision, commit);
+}
+
+void CachedRepository::publish(const fs::path& path,
+                               const std::function<void(const fs::path&)>& make) const {
+  make_folder(path.parent_path());
+  make_folder(folder_ / "blobs");
+  // Process ids repeat between containers that share a cache.
+  uint64_t unique = 0;
+  if (::getentropy(&unique, sizeof unique) != 0) fail_system(errno, "name", path.native());
+  const fs::path draft = folder_ / "blobs" / fmt::format("{:016x}.incomplete", unique);
+  try {
+    make(draft);
+    if (std::rename(draft.c_str(), path.c_str()) != 0) fail_system(errno, "write", path.native());
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+void CachedRepository::publish_text(const fs::path& path, const std::string& text) const {
+  publish(path, [&](const fs::path& draft) {
+    File file(draft, O_WRONLY | O_CREAT | O_EXCL);
+    file.write(text);
+    file.sync();
+  });
+}
+
+}  // namespace lockstep::hub

@@ -1,0 +1,185 @@
+#include "formats/hub/file_choice.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/error.h"
+
+namespace lockstep::hub {
+namespace {
+
+constexpr std::array<std::string_view, 7> kSmallFiles = {
+    "config.json",           "generation_config.json",  "tokenizer.json",
+    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+    "chat_template.json"};
+
+// An underscore may come before a type but does not end one: Q4_K is not Q4_K_M.
+constexpr std::string_view kWordEnds = "-./ ";
+constexpr std::string_view kWordStarts = "-./ _";
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+bool has_word(std::string_view text, std::string_view word) {
+  for (size_t start = text.find(word); start != text.npos; start = text.find(word, start + 1)) {
+    const size_t end = start + word.size();
+    if ((start == 0 || kWordStarts.find(text[start - 1]) != text.npos) &&
+        (end == text.size() || kWordEnds.find(text[end]) != text.npos)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A projector for images is a GGUF file too, but not a language model.
+bool is_gguf_model(const RemoteFile& file) {
+  const std::string path = lower_case(file.path);
+  return path.ends_with(".gguf") && path.find("mmproj") == path.npos;
+}
+
+bool is_split(const RemoteFile& file) {
+  std::string shape = lower_case(file.path);
+  std::replace_if(shape.begin(), shape.end(), is_digit, '0');
+  return shape.ends_with("-00000-of-00000.gguf");
+}
+
+bool is_type_name(std::string_view word) {
+  const std::string name = lower_case(word);
+  for (const std::string_view family : {"q", "iq", "tq", "f", "bf", "fp", "mxfp"}) {
+    if (name.starts_with(family) && is_digit(name[family.size()])) return true;
+  }
+  return false;
+}
+
+// What a user would type to get the file: the last type in its path, or else all of the path.
+std::string_view tag_of(std::string_view path) {
+  std::string_view tag = path;
+  for (size_t start = 0; start < path.size();) {
+    const size_t end = std::min(path.find_first_of(kWordEnds, start), path.size());
+    const std::string_view word = path.substr(start, end - start);
+    if (is_type_name(word)) tag = word;
+    start = end + 1;
+  }
+  return tag;
+}
+
+enum class Naming { kTags, kPaths };
+
+std::string list_of(const Listing& files, Naming naming) {
+  constexpr size_t kMaxShown = 40;
+  std::set<std::string_view> names;
+  for (const RemoteFile& file : files) {
+    names.insert(naming == Naming::kTags ? tag_of(file.path) : std::string_view(file.path));
+  }
+  std::string text;
+  size_t shown = 0;
+  for (const std::string_view name : names) {
+    if (shown == kMaxShown) return fmt::format("{} and {} more", text, names.size() - shown);
+    text += fmt::format("{}{}", shown++ == 0 ? "" : ", ", name);
+  }
+  return text;
+}
+
+Listing files_with_tag(const Listing& files, std::string_view tag) {
+  if (const RemoteFile* named = find_file(files, tag)) return {*named};
+  const std::string word = lower_case(tag);
+  Listing matches;
+  for (const RemoteFile& file : files) {
+    if (has_word(lower_case(file.path), word)) matches.push_back(file);
+  }
+  return matches;
+}
+
+RemoteFile choose_gguf(const ModelId& id, const Listing& files) {
+  if (files.empty()) {
+    fail(ErrorKind::kNotFound,
+         "{} has no GGUF files; leave out ':{}', or name a repository that has them", id.repository,
+         id.gguf_tag);
+  }
+  if (id.gguf_tag.empty() && files.size() > 1) {
+    fail(ErrorKind::kInvalidArgument, "{0} has several GGUF files; choose one as {0}:TYPE from {1}",
+         id.repository, list_of(files, Naming::kTags));
+  }
+  Listing matches = id.gguf_tag.empty() ? files : files_with_tag(files, id.gguf_tag);
+  if (matches.empty()) {
+    fail(ErrorKind::kNotFound, "{} has no GGUF file of type {}; it has {}", id.repository,
+         excerpt(id.gguf_tag), list_of(files, Naming::kTags));
+  }
+  if (std::all_of(matches.begin(), matches.end(), is_split)) {
+    fail(ErrorKind::kUnsupported,
+         "{} of {} is part of a split GGUF model, which is not supported; choose a type that is "
+         "one file",
+         matches.front().path, id.repository);
+  }
+  std::erase_if(matches, is_split);
+  if (matches.size() > 1) {
+    fail(ErrorKind::kInvalidArgument, "{0} matches several files; choose one as {1}:FILE from {2}",
+         excerpt(id.gguf_tag), id.repository, list_of(matches, Naming::kPaths));
+  }
+  return matches.front();
+}
+
+[[noreturn]] void refuse_weights(const ModelId& id, const Listing& listing) {
+  const bool has_pickles = std::any_of(listing.begin(), listing.end(), [](const RemoteFile& file) {
+    return file.path.starts_with("pytorch_model") && file.path.ends_with(".bin");
+  });
+  fail(ErrorKind::kUnsupported, "{} has {}; look for a copy of the model in safetensors or GGUF",
+       id.repository,
+       has_pickles ? "only PyTorch .bin weights, which are not supported"
+                   : "no model.safetensors, index of shards or GGUF file");
+}
+
+}  // namespace
+
+FileChoice choose_files(const ModelId& id, const Listing& listing, HubFiles wanted) {
+  const RemoteFile* single = find_file(listing, "model.safetensors");
+  const RemoteFile* index = find_file(listing, kShardIndex);
+  const bool has_safetensors = single != nullptr || index != nullptr;
+  Listing gguf_files;
+  std::copy_if(listing.begin(), listing.end(), std::back_inserter(gguf_files), is_gguf_model);
+  if (!id.gguf_tag.empty() || (!has_safetensors && !gguf_files.empty())) {
+    return {.weights = {choose_gguf(id, gguf_files)}, .is_gguf = true};
+  }
+
+  if (wanted == HubFiles::kAll && !has_safetensors) refuse_weights(id, listing);
+  const std::string_view essential = wanted == HubFiles::kAll ? "config.json" : "tokenizer.json";
+  if (find_file(listing, essential) == nullptr) {
+    fail(ErrorKind::kUnsupported, "{} has no {}; look for a copy of the model that has one",
+         id.repository, essential);
+  }
+  FileChoice choice;
+  for (const std::string_view name : kSmallFiles) {
+    if (const RemoteFile* file = find_file(listing, name)) choice.small_files.push_back(*file);
+  }
+  if (wanted == HubFiles::kWithoutWeights) return choice;
+  if (single != nullptr) {
+    choice.weights.push_back(*single);
+  } else {
+    choice.small_files.push_back(*index);
+    choice.is_sharded = true;
+  }
+  return choice;
+}
+
+Listing choose_shards(const ModelId& id, const Listing& listing, std::string_view index_text) {
+  const std::string subject = fmt::format("{} of {}", kShardIndex, id.repository);
+  Listing shards;
+  for (const auto& name : with_subject(subject, [&] { return parse_shard_names(index_text); })) {
+    const RemoteFile* shard = find_file(listing, name);
+    if (shard == nullptr) {
+      fail(ErrorKind::kCorrupt, "{} names {}, which the repository does not have", subject,
+           excerpt(name));
+    }
+    shards.push_back(*shard);
+  }
+  return shards;
+}
+
+const RemoteFile* find_file(const Listing& listing, std::string_view path) {
+  for (const RemoteFile& file : listing) {
+    if (file.path == path) return &file;
+  }
+  return nullptr;
+}
+
+}  // namespace lockstep::hub

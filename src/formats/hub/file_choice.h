@@ -1,0 +1,31 @@
+// Which of a repository's files make up the model that was asked for.
+#pragma once
+
+#include <string_view>
+
+#include "formats/hub/hub.h"
+#include "formats/hub/listing.h"
+#include "formats/hub/model_id.h"
+
+namespace lockstep::hub {
+
+inline constexpr std::string_view kShardIndex = "model.safetensors.index.json";
+
+// Either a GGUF file, or the files of a checkpoint folder.
+struct FileChoice {
+  Listing small_files;
+  Listing weights;          // the GGUF file or model.safetensors; empty if sharded or not wanted
+  bool is_gguf = false;     // the model is weights[0] rather than the folder
+  bool is_sharded = false;  // kShardIndex, one of the small files, names the weights
+};
+
+// Raises an error that says what the repository holds instead, if it has no such model.
+FileChoice choose_files(const ModelId& id, const Listing& listing, HubFiles wanted);
+
+// The files that the text of kShardIndex names.
+Listing choose_shards(const ModelId& id, const Listing& listing, std::string_view index_text);
+
+// Null if there is none.
+const RemoteFile* find_file(const Listing& listing, std::string_view path);
+
+}  // namespace lockstep::hub

@@ -1,0 +1,71 @@
+// HTTP GET over libcurl. Redirects are followed here, so that the token reaches the endpoint alone.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "formats/hub/settings.h"
+#include "lockstep/error.h"
+
+namespace lockstep::hub {
+
+// A failure that another attempt may not meet.
+class TransientError : public Error {
+ public:
+  explicit TransientError(std::string_view message, std::chrono::seconds wait = {});
+
+  // How long the server asked to be left alone.
+  [[nodiscard]] std::chrono::seconds retry_after() const { return retry_after_; }
+
+ private:
+  std::chrono::seconds retry_after_;
+};
+
+struct Response {
+  long status = 0;
+  bool is_from_endpoint = true;  // false after a redirect to another server
+  std::string error_code;        // X-Error-Code
+  std::string error_message;     // X-Error-Message
+  std::string next_page;         // empty on the last page
+  std::chrono::seconds retry_after{};
+
+  [[nodiscard]] bool is_success() const { return status == 200 || status == 206; }
+};
+
+// Receives consecutive pieces of a successful answer, with their offset in the whole resource.
+// A server that ignores a range starts at 0. May throw.
+using BodySink = std::function<void(size_t offset, std::string_view bytes)>;
+
+class HttpClient {
+ public:
+  explicit HttpClient(NetworkSettings settings);
+
+  [[nodiscard]] const NetworkSettings& settings() const { return settings_; }
+
+  // Asks for `url` from `first_byte` on. Raises kNetwork if no whole answer arrives.
+  Response get(std::string url, size_t first_byte, const BodySink& sink);
+
+ private:
+  void perform(const std::string& url, const std::string& origin, size_t first_byte,
+               const BodySink& sink);
+
+  NetworkSettings settings_;
+  std::string endpoint_origin_;
+  std::unique_ptr<void, void (*)(void*)> handle_;
+  bool has_had_answer_ = false;
+};
+
+// "scheme://host:port" in lower case; empty unless `url` is a valid http or https address.
+std::string origin_of(const std::string& url);
+
+// The target of rel="next" in a Link header; empty if there is none.
+std::string next_link(std::string_view header);
+
+// Percent-encodes all but letters, digits, "-._~" and the characters of `kept`.
+std::string url_encode(std::string_view text, std::string_view kept = "");
+
+}  // namespace lockstep::hub

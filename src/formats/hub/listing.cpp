@@ -1,0 +1,146 @@
+#include "formats/hub/listing.h"
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "formats/hub/model_id.h"
+
+namespace lockstep::hub {
+namespace {
+
+constexpr size_t kStoredListingVersion = 1;
+
+// Null if `object` is no object, or if its member is absent or null.
+const Json* member(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+const Json& object_member(const Json& object, const char* key) {
+  const Json* value = member(object, key);
+  if (value == nullptr || !value->is_object()) {
+    fail(ErrorKind::kCorrupt, "expected an object as '{}'", key);
+  }
+  return *value;
+}
+
+std::string text_member(const Json& object, const char* key) {
+  const Json* value = member(object, key);
+  if (value == nullptr || !value->is_string()) {
+    fail(ErrorKind::kCorrupt, "expected a string as '{}'", key);
+  }
+  return value->get<std::string>();
+}
+
+size_t size_member(const Json& object, const char* key) {
+  const Json* value = member(object, key);
+  if (value == nullptr || !value->is_number_unsigned() || value->get<size_t>() > kMaxFileBytes) {
+    fail(ErrorKind::kCorrupt, "expected a number from 0 to {} as '{}'", kMaxFileBytes, key);
+  }
+  return value->get<size_t>();
+}
+
+std::string hash_member(const Json& object, const char* key, size_t digits) {
+  std::string hash = text_member(object, key);
+  if (hash == std::string(digits, '*')) {
+    fail(ErrorKind::kAccessDenied, "the hashes of the files are hidden");
+  }
+  if (!is_hash(hash, digits)) {
+    fail(ErrorKind::kCorrupt, "expected {} hexadecimal digits as '{}', found {}", digits, key,
+         excerpt(hash));
+  }
+  return hash;
+}
+
+std::string optional_sha256(const Json& object, const char* key) {
+  return member(object, key) == nullptr ? "" : hash_member(object, key, kSha256Digits);
+}
+
+std::string contained_path(std::string path) {
+  if (!is_contained_path(path)) {
+    fail(ErrorKind::kCorrupt, "expected a path inside the repository, found {}", excerpt(path));
+  }
+  return path;
+}
+
+void append(Listing& listing, RemoteFile file) {
+  if (listing.size() >= kMaxListedFiles) {
+    fail(ErrorKind::kLimit, "the repository has more than the limit of {} files", kMaxListedFiles);
+  }
+  listing.push_back(std::move(file));
+}
+
+}  // namespace
+
+std::string parse_commit(std::string_view text) {
+  return hash_member(parse_json(text), "sha", kSha1Digits);
+}
+
+void parse_tree_page(std::string_view text, Listing& listing) {
+  const Json page = parse_json(text);
+  if (!page.is_array()) fail(ErrorKind::kCorrupt, "expected a list, found {}", page.type_name());
+  for (const Json& entry : page) {
+    if (text_member(entry, "type") != "file") continue;
+    const Json* lfs = member(entry, "lfs");
+    RemoteFile file;
+    file.path = contained_path(text_member(entry, "path"));
+    file.size_bytes = size_member(lfs == nullptr ? entry : *lfs, "size");
+    file.git_sha1 = hash_member(entry, "oid", kSha1Digits);
+    if (lfs != nullptr) file.lfs_sha256 = hash_member(*lfs, "oid", kSha256Digits);
+    file.xet_hash = optional_sha256(entry, "xetHash");
+    append(listing, std::move(file));
+  }
+}
+
+Listing parse_stored_listing(std::string_view text) {
+  const Json stored = parse_json(text);
+  if (size_member(stored, "format_version") != kStoredListingVersion) {
+    fail(ErrorKind::kCorrupt, "expected a listing of version {}", kStoredListingVersion);
+  }
+  Listing listing;
+  for (const auto& [path, entry] : object_member(stored, "files").items()) {
+    RemoteFile file;
+    file.path = contained_path(path);
+    file.size_bytes = size_member(entry, "size");
+    file.git_sha1 = hash_member(entry, "blob_id", kSha1Digits);
+    file.lfs_sha256 = optional_sha256(entry, "lfs_sha256");
+    file.xet_hash = optional_sha256(entry, "xet_hash");
+    append(listing, std::move(file));
+  }
+  return listing;
+}
+
+std::string format_stored_listing(const Listing& listing) {
+  Json stored;
+  stored["format_version"] = kStoredListingVersion;
+  Json& files = stored["files"] = Json::object();
+  for (const RemoteFile& file : listing) {
+    Json& entry = files[file.path];
+    entry["size"] = file.size_bytes;
+    entry["blob_id"] = file.git_sha1;
+    if (!file.lfs_sha256.empty()) {
+      entry["lfs_sha256"] = file.lfs_sha256;
+      entry["lfs_size"] = file.size_bytes;
+    }
+    if (!file.xet_hash.empty()) entry["xet_hash"] = file.xet_hash;
+  }
+  return stored.dump();
+}
+
+std::vector<std::string> parse_shard_names(std::string_view text) {
+  const Json index = parse_json(text);
+  std::set<std::string> names;
+  for (const Json& name : object_member(index, "weight_map")) {
+    if (!name.is_string()) {
+      fail(ErrorKind::kCorrupt, "expected file names in 'weight_map', found {}", name.type_name());
+    }
+    names.insert(contained_path(name.get<std::string>()));
+  }
+  if (names.empty()) fail(ErrorKind::kCorrupt, "expected file names in 'weight_map', found none");
+  return {names.begin(), names.end()};
+}
+
+}  // namespace lockstep::hub

@@ -1,0 +1,89 @@
+#include "formats/hub/settings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "formats/hub/model_id.h"
+
+namespace lockstep::hub {
+namespace {
+
+constexpr size_t kMaxTokenBytes = 16384;
+
+// An empty variable counts as unset.
+std::string variable(const char* name, const std::string& fallback = "") {
+  const char* value = std::getenv(name);
+  return value == nullptr || *value == '\0' ? fallback : value;
+}
+
+// With a leading "~/" expanded, for values that no shell has seen. Empty if unset.
+std::filesystem::path path_variable(const char* name) {
+  const std::string value = variable(name);
+  return value.starts_with("~/") ? variable("HOME", "~") + value.substr(1) : value;
+}
+
+// Empty if nothing says where it is.
+std::filesystem::path home_folder() {
+  if (auto home = path_variable("HF_HOME"); !home.empty()) return home;
+  if (auto cache = path_variable("XDG_CACHE_HOME"); !cache.empty()) return cache / "huggingface";
+  const std::filesystem::path user = path_variable("HOME");
+  return user.empty() ? user : user / ".cache" / "huggingface";
+}
+
+std::string read_token() {
+  std::string source = "HF_TOKEN";
+  std::string token = variable("HF_TOKEN");
+  if (token.empty()) {
+    source = path_variable("HF_TOKEN_PATH");
+    if (source.empty() && !home_folder().empty()) source = home_folder() / "token";
+    if (is_present(source)) token = read_text_file(source, kMaxTokenBytes);
+  }
+  constexpr const char* kSpaces = " \t\r\n";
+  token.erase(0, token.find_first_not_of(kSpaces));
+  token.erase(token.find_last_not_of(kSpaces) + 1);
+  if (!std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
+    fail(ErrorKind::kInvalidArgument, "expected a token of one printable word in {}", source);
+  }
+  return token;
+}
+
+}  // namespace
+
+std::filesystem::path cache_folder() {
+  if (auto cache = path_variable("HF_HUB_CACHE"); !cache.empty()) return cache;
+  const std::filesystem::path home = home_folder();
+  if (home.empty()) {
+    fail(ErrorKind::kInvalidArgument, "HOME is not set; set HF_HOME to a folder for downloads");
+  }
+  return home / "hub";
+}
+
+bool is_offline() {
+  const std::string value = lower_case(variable("HF_HUB_OFFLINE"));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+NetworkSettings network_settings() {
+  NetworkSettings settings;
+  settings.endpoint = variable("HF_ENDPOINT", "https://huggingface.co");
+  settings.endpoint.erase(settings.endpoint.find_last_not_of('/') + 1);
+  settings.token = read_token();
+  settings.certificate_file = variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE"));
+  settings.certificate_folder = variable("SSL_CERT_DIR");
+  if (const std::string text = variable("HF_HUB_DOWNLOAD_TIMEOUT"); !text.empty()) {
+    int seconds = 0;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, seconds).ptr != end || seconds <= 0) {
+      fail(ErrorKind::kInvalidArgument,
+           "expected a positive number of seconds in HF_HUB_DOWNLOAD_TIMEOUT, found {}",
+           excerpt(text));
+    }
+    settings.stall_timeout = std::chrono::seconds(seconds);
+  }
+  return settings;
+}
+
+}  // namespace lockstep::hub

@@ -1,0 +1,23 @@
+// The environment variables that every Hugging Face client honours.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+namespace lockstep::hub {
+
+// What only a run that uses the network needs.
+struct NetworkSettings {
+  std::string endpoint;  // without a final slash
+  std::string token;     // this and the next two may be empty
+  std::string certificate_file;
+  std::string certificate_folder;
+  std::chrono::seconds stall_timeout{30};
+};
+
+std::filesystem::path cache_folder();
+bool is_offline();
+NetworkSettings network_settings();
+
+}  // namespace lockstep::hub
