@@ -1,0 +1,100 @@
+#include "text/tokenizer/bpe.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/unicode.h"
+
+namespace lockstep {
+
+void WordEncoder::encode(std::string_view word, bool allow_special, std::vector<TokenId>& out) {
+  allow_special_ = allow_special;
+  if (model_.ignore_merges) {
+    if (const auto whole = vocabulary_.find(word); whole && is_allowed(*whole)) {
+      out.push_back(*whole);
+      return;
+    }
+  }
+  add_symbols(word);
+  if (symbols_.empty()) return;
+  symbols_.back().next = kNone;
+  merge_symbols();
+  for (uint32_t at = 0; at != kNone; at = symbols_[at].next) out.push_back(symbols_[at].token);
+}
+
+bool WordEncoder::is_allowed(TokenId token) const {
+  return allow_special_ || vocabulary_.kind(token) != TokenKind::kSpecial;
+}
+
+void WordEncoder::add_symbol(TokenId token) {
+  const auto position = static_cast<uint32_t>(symbols_.size());
+  symbols_.push_back({token, position > 0 ? position - 1 : kNone, position + 1, {}});
+}
+
+bool WordEncoder::add_byte_symbols(std::string_view character) {
+  const size_t count = symbols_.size();
+  for (const char byte : character) {
+    const std::optional<TokenId> token = vocabulary_.find(to_byte_token(byte));
+    if (!token) {
+      symbols_.resize(count);
+      return false;
+    }
+    add_symbol(*token);
+  }
+  return true;
+}
+
+void WordEncoder::add_symbols(std::string_view word) {
+  symbols_.clear();
+  bool owes_unknown = false;  // the token waits while its run may go on
+  const auto end_unknown = [&] {
+    if (owes_unknown && model_.unknown) add_symbol(*model_.unknown);
+    owes_unknown = false;
+  };
+  while (!word.empty()) {
+    const std::string_view character = word.substr(0, character_at(word, 0).bytes);
+    word.remove_prefix(character.size());
+    if (const auto token = vocabulary_.find(character); token && is_allowed(*token)) {
+      end_unknown();
+      add_symbol(*token);
+    } else if (!model_.byte_fallback || !add_byte_symbols(character)) {
+      if (!model_.fuse_unknown) end_unknown();
+      owes_unknown = true;
+    }
+  }
+  end_unknown();
+}
+
+void WordEncoder::offer_merge(uint32_t position) {
+  Symbol& symbol = symbols_[position];
+  symbol.merge = {};
+  if (symbol.next == kNone) return;
+  const Merge merge = model_.merges.find(vocabulary_, symbol.token, symbols_[symbol.next].token);
+  if (merge.rank == Merge::kNever || !is_allowed(merge.result)) return;
+  symbol.merge = merge;
+  offers_.push_back(uint64_t{merge.rank} << 32 | position);
+  std::push_heap(offers_.begin(), offers_.end(), std::greater());
+}
+
+void WordEncoder::merge_symbols() {
+  for (uint32_t position = 0; position < symbols_.size(); ++position) offer_merge(position);
+  while (!offers_.empty()) {
+    std::pop_heap(offers_.begin(), offers_.end(), std::greater());
+    const uint64_t offer = offers_.back();
+    offers_.pop_back();
+    const auto position = static_cast<uint32_t>(offer);
+    Symbol& left = symbols_[position];
+    if (left.merge.rank != offer >> 32) continue;  // one of the two has merged since
+
+    Symbol& right = symbols_[left.next];
+    right.merge = {};
+    left.token = left.merge.result;
+    left.next = right.next;
+    if (left.next != kNone) symbols_[left.next].previous = position;
+    if (left.previous != kNone) offer_merge(left.previous);
+    offer_merge(position);
+  }
+}
+
+}  // namespace lockstep

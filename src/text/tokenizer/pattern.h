@@ -1,0 +1,31 @@
+// What a tokenizer searches for: a fixed string, or a regular expression.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "text/marked_text.h"
+
+struct pcre2_real_code_8;
+
+namespace lockstep {
+
+// Immutable, and cheap to copy.
+class Pattern {
+ public:
+  static Pattern literal(std::string_view text);
+  // `expression` is in Oniguruma's syntax, as in tokenizer.json.
+  static Pattern regex(std::string_view expression);
+
+  // Visits the matches in `text`, which is valid UTF-8, from left to right. They may be empty.
+  // Runaway backtracking is kLimit.
+  void for_each_match(std::string_view text, const std::function<void(ByteRange)>& visit) const;
+
+ private:
+  explicit Pattern(pcre2_real_code_8* code);
+
+  std::shared_ptr<const pcre2_real_code_8> code_;
+};
+
+}  // namespace lockstep

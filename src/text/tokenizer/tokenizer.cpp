@@ -1,0 +1,171 @@
+#include "text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "text/tokenizer/tokenizer_limits.h"
+#include "text/tokenizer/tokenizer_parts.h"
+#include "text/tokenizer/unicode.h"
+
+namespace lockstep {
+namespace {
+
+std::string read_if_present(const std::filesystem::path& path) {
+  return is_present(path) ? read_text_file(path, kMaxTokenizerFileBytes) : std::string();
+}
+
+void check_text(std::string_view text) {
+  if (text.size() > kMaxTextBytes) {
+    fail(ErrorKind::kLimit, "the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
+  }
+  if (const size_t offset = valid_utf8_bytes(text); offset != text.size()) {
+    fail(ErrorKind::kInvalidArgument,
+         "expected UTF-8 text, found the byte 0x{:02X} at offset {}; convert the text to UTF-8",
+         static_cast<uint8_t>(text[offset]), offset);
+  }
+}
+
+void check_literal_ranges(const MarkedText& text) {
+  size_t previous_end = 0;
+  for (const auto [begin, end] : text.literal) {
+    if (begin < previous_end || begin >= end || end > text.text.size()) {
+      fail(ErrorKind::kInvalidArgument,
+           "literal ranges should ascend within the text's {} bytes, but one is from {} to {}",
+           text.text.size(), begin, end);
+    }
+    previous_end = end;
+  }
+}
+
+// Runs the stages of encoding over one checked text.
+class TextEncoder {
+ public:
+  explicit TextEncoder(const TokenizerParts& parts)
+      : parts_(parts), words_(parts.vocabulary, parts.model) {}
+
+  std::vector<TokenId> encode(const MarkedText& text) {
+    parts_.raw_tokens.split(
+        text, [&](ByteRange range) { encode_raw(text, range); },
+        [&](TokenId token) { tokens_.push_back(token); });
+    return std::move(tokens_);
+  }
+
+ private:
+  void encode_raw(const MarkedText& text, ByteRange range) {
+    PassageWriter writer(text, true, kMaxTextBytes);
+    writer.copy(range);
+    const Passage passage = parts_.normalizer.apply(writer.finish());
+    parts_.normalized_tokens.split(
+        passage, [&](ByteRange part) { encode_normalized(passage, part); },
+        [&](TokenId token) { tokens_.push_back(token); });
+  }
+
+  void encode_normalized(const Passage& passage, ByteRange range) {
+    // Some vocabularies have merges that would put a special token's spelling together again.
+    const bool allow_special = !overlaps_literal(passage, range);
+    parts_.pre_tokenizer.for_each_word(
+        std::string_view(passage.text).substr(range.begin, range.end - range.begin),
+        passage.is_first && range.begin == 0,
+        [&](std::string_view word) { words_.encode(word, allow_special, tokens_); });
+  }
+
+  const TokenizerParts& parts_;
+  WordEncoder words_;
+  std::vector<TokenId> tokens_;
+};
+
+}  // namespace
+
+Tokenizer::Tokenizer(TokenizerParts parts)
+    : parts_(std::make_unique<TokenizerParts>(std::move(parts))) {}
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+Tokenizer Tokenizer::from_folder(const std::filesystem::path& folder) {
+  if (!is_present(folder / "tokenizer.json") &&
+      (is_present(folder / "tokenizer.model") || is_present(folder / "vocab.json"))) {
+    fail(ErrorKind::kNotFound,
+         "{} has its tokenizer only in an older format; write tokenizer.json with transformers' "
+         "save_pretrained",
+         folder.string());
+  }
+  const std::string tokenizer = read_text_file(folder / "tokenizer.json", kMaxTokenizerFileBytes);
+  const std::string config = read_if_present(folder / "tokenizer_config.json");
+  const std::string special_tokens_map = read_if_present(folder / "special_tokens_map.json");
+  return with_subject(folder.string(), [&] {
+    return Tokenizer(read_json_tokenizer({tokenizer, config, special_tokens_map}));
+  });
+}
+
+Tokenizer Tokenizer::from_json(std::string_view tokenizer_json, std::string_view config_json) {
+  return Tokenizer(read_json_tokenizer({tokenizer_json, config_json, {}}));
+}
+
+Tokenizer Tokenizer::from_gguf(const Metadata& metadata) {
+  return Tokenizer(read_gguf_tokenizer(metadata));
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
+  check_text(text);
+  return TextEncoder(*parts_).encode({std::string(text), {}});
+}
+
+std::vector<TokenId> Tokenizer::encode(const MarkedText& text) const {
+  check_text(text.text);
+  check_literal_ranges(text);
+  return TextEncoder(*parts_).encode(text);
+}
+
+std::vector<TokenId> Tokenizer::add_special_tokens(std::vector<TokenId> tokens) const {
+  tokens.insert(tokens.begin(), parts_->prompt_prefix.begin(), parts_->prompt_prefix.end());
+  tokens.insert(tokens.end(), parts_->prompt_suffix.begin(), parts_->prompt_suffix.end());
+  return tokens;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special) const {
+  StreamDecoder stream(*this, skip_special, true);
+  std::string text;
+  for (const TokenId token : tokens) text += stream.push(token);
+  return text += stream.finish();
+}
+
+size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
+
+bool Tokenizer::is_special(TokenId token) const {
+  return parts_->vocabulary.kind(token) == TokenKind::kSpecial;
+}
+
+std::string_view Tokenizer::spelling(TokenId token) const {
+  return parts_->vocabulary.spelling(token);
+}
+
+std::optional<TokenId> Tokenizer::bos() const { return parts_->bos; }
+std::optional<TokenId> Tokenizer::eos() const { return parts_->eos; }
+
+std::vector<TokenId> Tokenizer::end_tokens() const {
+  std::vector<TokenId> tokens = parts_->end_of_turn;
+  if (const std::optional<TokenId> token = eos()) tokens.push_back(*token);
+  std::sort(tokens.begin(), tokens.end());
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  return tokens;
+}
+
+StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, bool skip_special, bool at_start)
+    : parts_(tokenizer.parts_.get()),
+      skip_special_(skip_special),
+      chain_(std::make_unique<DecoderChain>(parts_->decoder, at_start)) {}
+StreamDecoder::StreamDecoder(StreamDecoder&&) noexcept = default;
+StreamDecoder& StreamDecoder::operator=(StreamDecoder&&) noexcept = default;
+StreamDecoder::~StreamDecoder() = default;
+
+std::string StreamDecoder::push(TokenId token) {
+  const TokenKind kind = parts_->vocabulary.kind(token);
+  if (kind == TokenKind::kAbsent || (kind == TokenKind::kSpecial && skip_special_)) return {};
+  return chain_->push(parts_->vocabulary.spelling(token));
+}
+
+std::string StreamDecoder::finish() { return chain_->finish(); }
+
+}  // namespace lockstep

@@ -1,0 +1,48 @@
+// Everything that a tokenizer is made of, and the readers that fill it in.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/decoder.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace lockstep {
+
+class Metadata;
+
+struct TokenizerParts {
+  Vocabulary vocabulary;
+
+  // Encoding, in the order of use.
+  AddedTokens raw_tokens;
+  Normalizer normalizer;
+  AddedTokens normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  BpeModel model;
+
+  std::vector<DecoderStep> decoder;
+
+  std::vector<TokenId> prompt_prefix;
+  std::vector<TokenId> prompt_suffix;
+  std::optional<TokenId> bos;
+  std::optional<TokenId> eos;
+  std::vector<TokenId> end_of_turn;
+};
+
+// The texts of a checkpoint's files. The last two may be empty.
+struct TokenizerFiles {
+  std::string_view tokenizer;
+  std::string_view config;
+  std::string_view special_tokens_map;
+};
+
+TokenizerParts read_json_tokenizer(const TokenizerFiles& files);
+TokenizerParts read_gguf_tokenizer(const Metadata& metadata);
+
+}  // namespace lockstep
