@@ -19,19 +19,19 @@ bool touches_word(std::string_view text, ByteRange range) {
 
 }  // namespace
 
+void check_added_token(const AddedToken& added, size_t earlier_count) {
+  if (earlier_count >= kMaxAddedTokens) {
+    fail(ErrorKind::kLimit, "there are more added tokens than the limit of {}", kMaxAddedTokens);
+  }
+  if (added.spelling.size() > kMaxAddedTokenBytes) {
+    fail(ErrorKind::kLimit, "the added token {} has {} bytes; the limit is {}",
+         excerpt(added.spelling), added.spelling.size(), kMaxAddedTokenBytes);
+  }
+}
+
 AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
-  if (tokens_.size() > kMaxAddedTokens) {
-    fail(ErrorKind::kLimit, "there are {} added tokens; the limit is {}", tokens_.size(),
-         kMaxAddedTokens);
-  }
   std::erase_if(tokens_, [](const AddedToken& added) { return added.spelling.empty(); });
-  for (const AddedToken& added : tokens_) {
-    if (added.spelling.size() > kMaxAddedTokenBytes) {
-      fail(ErrorKind::kLimit, "the added token {} has {} bytes; the limit is {}",
-           excerpt(added.spelling), added.spelling.size(), kMaxAddedTokenBytes);
-    }
-    first_bytes_.set(byte_at(added.spelling, 0));
-  }
+  for (const AddedToken& added : tokens_) first_bytes_.set(byte_at(added.spelling, 0));
   std::stable_sort(tokens_.begin(), tokens_.end(),
                    [](const auto& a, const auto& b) { return a.spelling < b.spelling; });
   const auto is_alike = [](const auto& a, const auto& b) { return a.spelling == b.spelling; };

@@ -20,6 +20,9 @@ struct AddedToken {
   bool strip_right = false;
 };
 
+// Raises kLimit unless `added` may follow `earlier_count` others.
+void check_added_token(const AddedToken& added, size_t earlier_count);
+
 class AddedTokens {
  public:
   AddedTokens() = default;

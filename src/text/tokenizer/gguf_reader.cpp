@@ -93,7 +93,10 @@ class Reader {
                              : type == kUnused ? TokenKind::kAbsent
                                                : TokenKind::kPlain;
       const TokenId token = parts_.vocabulary.add(static_cast<int64_t>(index), spelling, kind);
-      if (is_marked) added.push_back({std::string(spelling), token, is_special});
+      if (is_marked) {
+        added.push_back({std::string(spelling), token, is_special});
+        check_added_token(added.back(), added.size() - 1);
+      }
       if (ends_turn) parts_.end_of_turn.push_back(token);
       if (type == kUnknown) first_unknown_ = first_unknown_.value_or(token);
     }
@@ -122,11 +125,8 @@ class Reader {
 
     if (!metadata_.contains(key_of("merges"))) fail_missing("merges");
     const auto merges = metadata_.texts(key_of("merges"));
-    parts_.model.merges = MergeRules(merges.size());
-    for (const std::string_view line : merges) {
-      const auto [left, right] = split_merge(line);
-      parts_.model.merges.append(parts_.vocabulary, left, right);
-    }
+    parts_.model.merges = MergeRules::from_list(parts_.vocabulary, merges.size(),
+                                                [&](size_t i) { return split_merge(merges[i]); });
     parts_.model.ignore_merges = family.ignore_merges;
     read_prompt_flags(family.adds_bos);
   }

@@ -49,11 +49,9 @@ BpeModel read_model(const JsonDocument& document) {
   const auto half = [&](size_t i) {
     return std::string_view(document.merge_halves).substr(bounds[i], bounds[i + 1] - bounds[i]);
   };
-  const size_t count = bounds.size() / 2;
-  model.merges = MergeRules(count);
-  for (size_t i = 0; i < count; ++i) {
-    model.merges.append(document.vocabulary, half(2 * i), half(2 * i + 1));
-  }
+  model.merges = MergeRules::from_list(document.vocabulary, bounds.size() / 2, [&](size_t i) {
+    return MergeHalves(half(2 * i), half(2 * i + 1));
+  });
   return model;
 }
 
@@ -106,6 +104,9 @@ class Reader {
     std::vector<AddedToken> raw;
     std::vector<AddedToken> normalized;
     for (auto& [content, entry] : added_) {
+      if (entry.added.spelling != content) {
+        parts_.decoded_spellings.emplace(entry.added.token, entry.added.spelling);
+      }
       (entry.is_normalized ? normalized : raw).push_back(std::move(entry.added));
     }
     parts_.raw_tokens = AddedTokens(std::move(raw));
@@ -146,6 +147,7 @@ class Reader {
     added.strip_right = node.flag("rstrip", false);
     entry.is_normalized = node.flag("normalized", !added.special);
     added.spelling = entry.is_normalized ? parts_.normalizer.apply({{content, {}}}).text : content;
+    check_added_token(added, added_.size());
     if (added.special) parts_.vocabulary.make_special(added.token);
     added_.insert_or_assign(content, std::move(entry));
     return !known;
@@ -171,7 +173,7 @@ TokenizerParts read_json_tokenizer(const TokenizerFiles& files) {
     reader.read_roles(config);
     reader.read_prompt_flags(config);
   });
-  return with_subject(kTokenizerFile, [&] { return reader.finish(); });
+  return reader.finish();
 }
 
 }  // namespace lockstep

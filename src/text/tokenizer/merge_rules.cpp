@@ -29,7 +29,7 @@ uint32_t rank_of(float score) {
 
 }  // namespace
 
-std::pair<std::string_view, std::string_view> split_merge(std::string_view line) {
+MergeHalves split_merge(std::string_view line) {
   const size_t space = line.find(' ');
   if (space == std::string_view::npos || space != line.rfind(' ')) {
     fail(ErrorKind::kCorrupt, "a merge should be two tokens with a space between them, but is {}",
@@ -38,12 +38,34 @@ std::pair<std::string_view, std::string_view> split_merge(std::string_view line)
   return {line.substr(0, space), line.substr(space + 1)};
 }
 
-MergeRules::MergeRules(size_t count) {
+MergeRules MergeRules::from_list(const Vocabulary& vocabulary, size_t count,
+                                 const std::function<MergeHalves(size_t)>& halves_of) {
   if (count > kMaxMerges) {
     fail(ErrorKind::kLimit, "there are {} merges; the limit is {}", count, kMaxMerges);
   }
-  hash_ = SlotHash(count + count / 2);
-  slots_.resize(hash_.slots());
+  MergeRules rules;
+  rules.hash_ = SlotHash(count + count / 2);
+  rules.slots_.resize(rules.hash_.slots());
+
+  // Merges are stored a batch at a time, so that their cache misses overlap.
+  std::array<Slot, 32> batch;
+  for (size_t start = 0; start < count; start += batch.size()) {
+    const size_t batch_count = std::min(batch.size(), count - start);
+    for (size_t i = 0; i < batch_count; ++i) {
+      const auto [left, right] = halves_of(start + i);
+      const std::optional<TokenId> first = vocabulary.find(left);
+      const std::optional<TokenId> second = vocabulary.find(right);
+      const std::optional<TokenId> result = find_joined(vocabulary, left, right);
+      if (!first || !second || !result) {
+        fail(ErrorKind::kCorrupt, "the merge of {} and {} needs a token that the vocabulary lacks",
+             excerpt(left), excerpt(right));
+      }
+      batch[i] = {pair_of(*first, *second), {static_cast<uint32_t>(start + i), *result}};
+      __builtin_prefetch(&rules.slots_[rules.hash_.first_slot(rules.hash_.of(batch[i].pair))]);
+    }
+    for (size_t i = 0; i < batch_count; ++i) rules.slots_[rules.slot_for(batch[i].pair)] = batch[i];
+  }
+  return rules;
 }
 
 MergeRules MergeRules::from_scores(std::span<const double> scores) {
@@ -59,22 +81,8 @@ MergeRules MergeRules::from_scores(std::span<const double> scores) {
   return rules;
 }
 
-void MergeRules::append(const Vocabulary& vocabulary, std::string_view left,
-                        std::string_view right) {
-  const std::optional<TokenId> first = vocabulary.find(left);
-  const std::optional<TokenId> second = vocabulary.find(right);
-  const std::optional<TokenId> result = find_joined(vocabulary, left, right);
-  if (!first || !second || !result) {
-    fail(ErrorKind::kCorrupt, "the merge of {} and {} needs a token that the vocabulary lacks",
-         excerpt(left), excerpt(right));
-  }
-  LOCKSTEP_CHECK(count_ + 1 < slots_.size());
-  const uint64_t pair = pair_of(*first, *second);
-  slots_[slot_for(pair)] = {pair, {count_++, *result}};
-}
-
 size_t MergeRules::slot_for(uint64_t pair) const {
-  size_t slot = hash_.slot_of(pair);
+  size_t slot = hash_.first_slot(hash_.of(pair));
   while (slots_[slot].merge.rank != Merge::kNever && slots_[slot].pair != pair) {
     slot = hash_.after(slot);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <span>
 #include <string_view>
@@ -20,19 +21,18 @@ struct Merge {
   TokenId result{};
 };
 
+using MergeHalves = std::pair<std::string_view, std::string_view>;
+
 // The halves of a merge that is written as "left right".
-std::pair<std::string_view, std::string_view> split_merge(std::string_view line);
+MergeHalves split_merge(std::string_view line);
 
 class MergeRules {
  public:
-  MergeRules() : MergeRules(0) {}
-  // An empty list, with room for `count` calls of append().
-  explicit MergeRules(size_t count);
+  // The `count` merges that `halves_of` gives, each of which ranks after the one before it.
+  static MergeRules from_list(const Vocabulary& vocabulary, size_t count,
+                              const std::function<MergeHalves(size_t)>& halves_of);
   // SentencePiece's rule: any two tokens that spell a third may join, the highest score first.
   static MergeRules from_scores(std::span<const double> scores);
-
-  // Adds a merge that ranks after all earlier ones.
-  void append(const Vocabulary& vocabulary, std::string_view left, std::string_view right);
 
   [[nodiscard]] Merge find(const Vocabulary& vocabulary, TokenId left, TokenId right) const;
 
@@ -46,8 +46,7 @@ class MergeRules {
   [[nodiscard]] size_t slot_for(uint64_t pair) const;
 
   SlotHash hash_;
-  std::vector<Slot> slots_;
-  uint32_t count_ = 0;
+  std::vector<Slot> slots_ = std::vector<Slot>(1);
   std::vector<uint32_t> rank_of_result_;  // by token; only from_scores() fills it
 };
 

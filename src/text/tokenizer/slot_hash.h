@@ -22,11 +22,12 @@ class SlotHash {
   }
 
   [[nodiscard]] size_t slots() const { return mask_ + 1; }
+  [[nodiscard]] size_t first_slot(uint64_t hash) const { return hash & mask_; }
   [[nodiscard]] size_t after(size_t slot) const { return (slot + 1) & mask_; }
 
-  [[nodiscard]] size_t slot_of(uint64_t key) const { return mix(seed_ ^ key) & mask_; }
+  [[nodiscard]] uint64_t of(uint64_t key) const { return mix(seed_ ^ key); }
 
-  [[nodiscard]] size_t slot_of(std::string_view key) const {
+  [[nodiscard]] uint64_t of(std::string_view key) const {
     uint64_t state = mix(seed_ + key.size());
     uint64_t word = 0;
     for (; key.size() >= sizeof word; key.remove_prefix(sizeof word)) {
@@ -35,7 +36,7 @@ class SlotHash {
     }
     word = 0;
     for (const char byte : key) word = word << 8 | static_cast<uint8_t>(byte);
-    return mix(state ^ word) & mask_;
+    return mix(state ^ word);
   }
 
  private:

@@ -163,6 +163,8 @@ StreamDecoder::~StreamDecoder() = default;
 std::string StreamDecoder::push(TokenId token) {
   const TokenKind kind = parts_->vocabulary.kind(token);
   if (kind == TokenKind::kAbsent || (kind == TokenKind::kSpecial && skip_special_)) return {};
+  const auto changed = parts_->decoded_spellings.find(token);
+  if (changed != parts_->decoded_spellings.end()) return chain_->push(changed->second);
   return chain_->push(parts_->vocabulary.spelling(token));
 }
 

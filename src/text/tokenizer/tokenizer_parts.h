@@ -1,7 +1,9 @@
 // Everything that a tokenizer is made of, and the readers that fill it in.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +29,8 @@ struct TokenizerParts {
   BpeModel model;
 
   std::vector<DecoderStep> decoder;
+  // An added token that the normaliser changes decodes as the text that it matches.
+  std::map<TokenId, std::string> decoded_spellings;
 
   std::vector<TokenId> prompt_prefix;
   std::vector<TokenId> prompt_suffix;

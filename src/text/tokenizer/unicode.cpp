@@ -24,7 +24,7 @@ struct Sequence {
   bool is_cut;  // by the end of the input
 };
 
-Sequence sequence_at(std::string_view bytes, size_t offset) {
+inline Sequence sequence_at(std::string_view bytes, size_t offset) {
   const auto lead = static_cast<uint8_t>(bytes[offset]);
   if (lead < 0x80) return {1, true, false};
   if (lead < 0xC2 || lead > 0xF4) return {1, false, false};

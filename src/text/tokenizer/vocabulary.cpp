@@ -5,6 +5,15 @@
 #include "text/tokenizer/unicode.h"
 
 namespace lockstep {
+namespace {
+
+static_assert(std::has_single_bit(kMaxVocabularyTokens));
+constexpr uint32_t kIdBits = kMaxVocabularyTokens - 1;
+
+// The top bit stays clear, so no slot in use looks free.
+uint32_t tag_of(uint64_t hash) { return static_cast<uint32_t>(hash >> 33) & ~kIdBits; }
+
+}  // namespace
 
 TokenId Vocabulary::add(int64_t id, std::string_view spelling, TokenKind kind) {
   if (id < 0) fail(ErrorKind::kCorrupt, "token {} has the negative id {}", excerpt(spelling), id);
@@ -36,24 +45,30 @@ TokenId Vocabulary::add(int64_t id, std::string_view spelling, TokenKind kind) {
 }
 
 void Vocabulary::build_index() {
-  hash_ = SlotHash(2 * size());
+  hash_ = SlotHash(size() + size() / 2);
   slots_.assign(hash_.slots(), kFree);
-  for (size_t index = 0; index < size(); ++index) {
+  for (uint32_t index = 0; index < size(); ++index) {
     if (entries_[index].kind == TokenKind::kAbsent) continue;
-    TokenId& slot = slots_[slot_for(spelling(token_at(index)))];
-    if (slot == kFree) slot = token_at(index);
+    const std::string_view key = spelling(token_at(index));
+    const uint64_t hash = hash_.of(key);
+    uint32_t& slot = slots_[slot_for(key, hash)];
+    if (slot == kFree) slot = tag_of(hash) | index;
   }
 }
 
-size_t Vocabulary::slot_for(std::string_view wanted) const {
-  size_t slot = hash_.slot_of(wanted);
-  while (slots_[slot] != kFree && spelling(slots_[slot]) != wanted) slot = hash_.after(slot);
-  return slot;
+size_t Vocabulary::slot_for(std::string_view wanted, uint64_t hash) const {
+  for (size_t slot = hash_.first_slot(hash);; slot = hash_.after(slot)) {
+    const uint32_t held = slots_[slot];
+    if (held == kFree) return slot;
+    if ((held & ~kIdBits) == tag_of(hash) && spelling(token_at(held & kIdBits)) == wanted) {
+      return slot;
+    }
+  }
 }
 
 std::optional<TokenId> Vocabulary::find(std::string_view spelling) const {
-  const TokenId token = slots_[slot_for(spelling)];
-  return token != kFree ? std::optional(token) : std::nullopt;
+  const uint32_t held = slots_[slot_for(spelling, hash_.of(spelling))];
+  return held != kFree ? std::optional(token_at(held & kIdBits)) : std::nullopt;
 }
 
 }  // namespace lockstep

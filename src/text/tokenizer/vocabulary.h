@@ -47,15 +47,16 @@ class Vocabulary {
     TokenKind kind = TokenKind::kAbsent;
   };
 
-  static constexpr TokenId kFree{-1};
+  // A slot holds a token's id under a few bits of its hash, which spare most comparisons.
+  static constexpr uint32_t kFree = UINT32_MAX;
 
   // The slot that holds `wanted`, or else the free one where it belongs.
-  [[nodiscard]] size_t slot_for(std::string_view wanted) const;
+  [[nodiscard]] size_t slot_for(std::string_view wanted, uint64_t hash) const;
 
   std::string spellings_;
   std::vector<Entry> entries_;
   SlotHash hash_;
-  std::vector<TokenId> slots_{kFree};
+  std::vector<uint32_t> slots_{kFree};
 };
 
 }  // namespace lockstep
