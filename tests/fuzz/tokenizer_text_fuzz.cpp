@@ -1,0 +1,85 @@
+// Any bytes, as ids, decode to valid UTF-8. As text they are refused for their encoding, or else
+// come back unchanged and, when literal, hold no special token.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/error.h"
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/unicode.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view kLosslessStages = R"(
+  "added_tokens": [{"content": "<s>", "special": true}, {"content": "<b>"}],
+  "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+  "decoder": {"type": "ByteLevel"})";
+
+constexpr std::string_view kLossyStages = R"(
+  "added_tokens": [
+    {"content": "<s>", "special": true, "normalized": true, "lstrip": true, "rstrip": true},
+    {"content": "ab", "single_word": true, "normalized": false}, {"content": "  ", "rstrip": true}],
+  "normalizer": {"type": "Sequence", "normalizers": [
+    {"type": "NFKC"}, {"type": "Lowercase"},
+    {"type": "Strip", "strip_left": true, "strip_right": true}]},
+  "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+    {"type": "Punctuation", "behavior": "Contiguous"}, {"type": "Metaspace", "replacement": "▁"}]},
+  "decoder": {"type": "Sequence", "decoders": [
+    {"type": "ByteFallback"}, {"type": "Metaspace", "replacement": "▁"}, {"type": "Fuse"},
+    {"type": "Strip", "content": " ", "start": 1, "stop": 2}]})";
+
+// The first 256 tokens are the bytes, each as `spell` writes it.
+Tokenizer make_tokenizer(std::string_view stages, std::string (*spell)(uint8_t)) {
+  std::string vocabulary;
+  for (int byte = 0; byte < 256; ++byte) {
+    const std::string spelling = spell(byte);
+    const char* escape = spelling == "\"" || spelling == "\\" ? "\\" : "";
+    vocabulary += fmt::format(R"("{}{}": {},)", escape, spelling, byte);
+  }
+  const std::string json = fmt::format(
+      R"({{{}, "model": {{"byte_fallback": true, "merges": ["a a", "a b", "aa aa"],
+           "vocab": {{{} "aa": 256, "ab": 257, "aaaa": 258}}}}}})",
+      stages, vocabulary);
+  return Tokenizer::from_json(json, "");
+}
+
+std::string as_stand_in(uint8_t byte) { return to_stand_ins(std::string(1, byte)); }
+
+std::string as_letter_or_byte_token(uint8_t byte) {
+  return byte >= 'a' && byte <= 'z' ? std::string(1, byte) : to_byte_token(byte);
+}
+
+bool is_utf8(std::string_view bytes) { return valid_utf8_bytes(bytes) == bytes.size(); }
+
+void check(const Tokenizer& tokenizer, bool is_lossless, const std::string& bytes) {
+  StreamDecoder stream(tokenizer, false, true);
+  for (const uint8_t byte : bytes) LOCKSTEP_CHECK(is_utf8(stream.push(token_at(byte))));
+  LOCKSTEP_CHECK(is_utf8(stream.finish()));
+  try {
+    const std::string text = tokenizer.decode(tokenizer.encode(bytes), false);
+    LOCKSTEP_CHECK(!is_lossless || text == bytes);
+    const std::vector<TokenId> literal = tokenizer.encode(MarkedText{bytes, {{0, bytes.size()}}});
+    LOCKSTEP_CHECK(std::none_of(literal.begin(), literal.end(),
+                                [&](TokenId token) { return tokenizer.is_special(token); }));
+  } catch (const Error& error) {
+    LOCKSTEP_CHECK(error.kind() == ErrorKind::kInvalidArgument && !is_utf8(bytes));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace lockstep;
+  static const Tokenizer lossless = make_tokenizer(kLosslessStages, as_stand_in);
+  static const Tokenizer lossy = make_tokenizer(kLossyStages, as_letter_or_byte_token);
+  if (size == 0) return 0;
+  const std::string bytes(data, data + size);
+  check(lossless, true, bytes);
+  check(lossy, false, bytes);
+  return 0;
+}
