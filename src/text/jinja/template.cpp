@@ -1,0 +1,41 @@
+#include "text/jinja/template.h"
+
+#include "base/error.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
+
+namespace lockstep::jinja {
+namespace {
+
+// Runs `work`, which keeps a line number up to date, and puts that before any error's message.
+template <class Work>
+void with_line(const Work& work) {
+  size_t line = 1;
+  try {
+    work(line);
+  } catch (const Error& error) {
+    fail(error.kind(), "line {}: {}", line, error.what());
+  }
+}
+
+}  // namespace
+
+Template::Template(std::string_view source) {
+  if (source.size() > kMaxSourceBytes) {
+    fail(ErrorKind::kLimit, "the source has {} bytes, more than the limit of {}", source.size(),
+         kMaxSourceBytes);
+  }
+  auto program = std::make_shared<Program>();
+  with_line([&](size_t& line) { parse(source, *program, line); });
+  program_ = std::move(program);
+}
+
+MarkedText Template::render(Budget& budget, const Dict& variables,
+                            std::optional<int64_t> now_seconds) const {
+  Runtime runtime{budget, now_seconds};
+  Text out(budget);
+  with_line([&](size_t& line) { Evaluator(*program_, runtime, variables, line).run(out); });
+  return std::move(out).release();
+}
+
+}  // namespace lockstep::jinja
