@@ -1,0 +1,95 @@
+#include "text/chat/chat_template.h"
+
+#include "base/error.h"
+#include "text/chat/request_variables.h"
+#include "text/chat/template_sources.h"
+#include "text/jinja/printing.h"
+#include "text/jinja/template.h"
+#include "text/jinja/unicode.h"
+
+namespace lockstep {
+
+using jinja::Value;
+
+struct ChatTemplate::Compiled {
+  std::optional<jinja::Template> standard;
+  std::optional<jinja::Template> tool_use;
+  std::map<std::string, std::string> special_tokens;
+};
+
+std::string messages_to_json(std::span<const ChatMessage> messages) {
+  jinja::Budget budget;
+  jinja::List list(budget);
+  for (const ChatMessage& message : messages) {
+    jinja::Dict fields(budget);
+    const auto add = [&](std::string_view name, std::string_view text) {
+      if (const size_t offset = jinja::find_invalid_utf8(text); offset != std::string_view::npos) {
+        fail(ErrorKind::kInvalidArgument,
+             "expected UTF-8 in the {} of message {}, found the byte 0x{:02X} at offset {}", name,
+             list.size() + 1, static_cast<unsigned char>(text[offset]), offset);
+      }
+      fields.set(Value::string(budget, name), Value::string(budget, text));
+    };
+    add("role", message.role);
+    add("content", message.content);
+    list.push(Value(std::move(fields)));
+  }
+  const jinja::JsonStyle compact{.item_separator = Value::string(budget, ","),
+                                 .key_separator = Value::string(budget, ":")};
+  return std::string(to_json(budget, Value(std::move(list)), compact).as_bytes());
+}
+
+std::optional<ChatTemplate> ChatTemplate::from_folder(const std::filesystem::path& folder,
+                                                      std::optional<std::string> override_source) {
+  TemplateSources sources = read_template_sources(folder, !override_source);
+  return compile(std::move(sources), std::move(override_source));
+}
+
+std::optional<ChatTemplate> ChatTemplate::from_gguf(const Metadata& metadata,
+                                                    std::optional<std::string> override_source) {
+  TemplateSources sources = read_template_sources(metadata, !override_source);
+  return compile(std::move(sources), std::move(override_source));
+}
+
+std::optional<ChatTemplate> ChatTemplate::compile(TemplateSources sources,
+                                                  std::optional<std::string> override_source) {
+  if (override_source) {
+    if (override_source->empty()) fail(ErrorKind::kInvalidArgument, "the chat template is empty");
+    sources.standard = std::move(override_source);
+  }
+  auto compiled = std::make_shared<Compiled>();
+  if (sources.standard && !sources.standard->empty()) {
+    compiled->standard =
+        with_subject("chat template", [&] { return jinja::Template(*sources.standard); });
+  }
+  if (sources.tool_use && !sources.tool_use->empty()) {
+    compiled->tool_use = with_subject("chat template 'tool_use'",
+                                      [&] { return jinja::Template(*sources.tool_use); });
+  }
+  if (!compiled->standard && !compiled->tool_use) return std::nullopt;
+  compiled->special_tokens = std::move(sources.special_tokens);
+  return ChatTemplate(std::move(compiled));
+}
+
+MarkedText ChatTemplate::render(const ChatRequest& request) const {
+  jinja::Budget budget;
+  jinja::Dict variables(budget);
+  for (const auto& [name, spelling] : compiled_->special_tokens) {
+    variables.set(Value::string(budget, name), Value::string(budget, spelling));
+  }
+  add_request_variables(budget, request, variables);
+
+  const bool has_tools = !variables.find("tools")->is(jinja::Kind::kNone);
+  const std::optional<jinja::Template>& chosen =
+      has_tools && compiled_->tool_use ? compiled_->tool_use : compiled_->standard;
+  if (!chosen) {
+    fail(ErrorKind::kInvalidArgument,
+         "the model's only chat template is for tools; give tools, or another template");
+  }
+  std::optional<int64_t> now_seconds;
+  if (request.now) now_seconds = request.now->time_since_epoch().count();
+  return with_subject("chat template",
+                      [&] { return chosen->render(budget, variables, now_seconds); });
+}
+
+}  // namespace lockstep
