@@ -3,7 +3,12 @@
 set(json nlohmann_json::nlohmann_json)
 
 lockstep_library(base base PUBLIC fmt::fmt Threads::Threads ${json})
+add_subdirectory(kernels)
 lockstep_library(formats formats FUZZED PUBLIC lockstep_base)
+lockstep_library(state state PUBLIC lockstep_base)
+lockstep_library(layers layers PUBLIC lockstep_kernels)
+lockstep_library(models models FUZZED PUBLIC lockstep_formats lockstep_layers lockstep_state)
+lockstep_library(sampling engine/sampling PUBLIC lockstep_kernels)
 
 if(LOCKSTEP_CORE_ONLY)
   return()
@@ -14,3 +19,15 @@ lockstep_library(tokenizer text/tokenizer FUZZED PUBLIC lockstep_formats
                  PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 lockstep_library(jinja text/jinja FUZZED PUBLIC lockstep_base PRIVATE PkgConfig::utf8proc)
 lockstep_library(chat text/chat FUZZED PUBLIC lockstep_formats PRIVATE lockstep_jinja)
+lockstep_library(engine engine PUBLIC lockstep_models lockstep_sampling lockstep_tokenizer
+                 lockstep_chat)
+
+if(NOT LOCKSTEP_SANITIZE)
+  file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+  add_executable(lockstep ${cli_sources})
+  target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(lockstep PRIVATE lockstep_engine lockstep_hub CLI11::CLI11
+                                         PkgConfig::libedit)
+  # Parsing flags takes no time, and optimising CLI11 takes a lot.
+  set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()

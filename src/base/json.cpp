@@ -37,4 +37,8 @@ Json parse_json(std::string_view text) {
   }
 }
 
+std::string json_string(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 }  // namespace lockstep

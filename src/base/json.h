@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 namespace lockstep {
@@ -17,5 +18,8 @@ void check_json_depth(std::string_view text);
 
 // Raises kCorrupt for malformed JSON and kLimit for deep nesting. Callers bound the size.
 Json parse_json(std::string_view text);
+
+// `text` as a JSON string, in quotes. Invalid UTF-8 becomes U+FFFD.
+std::string json_string(std::string_view text);
 
 }  // namespace lockstep

@@ -58,6 +58,7 @@ class Parser {
     std::vector<Placement> placements;
     for (uint64_t i = 0; i < tensor_count; ++i) placements.push_back(read_tensor(contents.tensors));
     place(placements, contents.metadata.size("general.alignment", 1 << 20, 32));
+    refuse_overlaps(contents.tensors);
     return contents;
   }
 
@@ -69,8 +70,8 @@ class Parser {
 
   std::string_view take(uint64_t count) {
     if (count > bytes_.size() - at_) {
-      fail(ErrorKind::kCorrupt, "the file ends inside its header, at byte {}; download it again",
-           bytes_.size());
+      fail(ErrorKind::kCorrupt,
+           "the file is truncated inside its header, at byte {}; download it again", bytes_.size());
     }
     at_ += count;
     return bytes_.substr(at_ - count, count);
@@ -185,12 +186,9 @@ class Parser {
     return {entry, read<uint64_t>()};
   }
 
-  void place(std::vector<Placement>& placements, size_t alignment) const {
+  void place(const std::vector<Placement>& placements, size_t alignment) const {
     const size_t start = std::min((at_ + alignment - 1) / alignment * alignment, bytes_.size());
     const std::string_view data = bytes_.substr(start);
-    std::stable_sort(placements.begin(), placements.end(),
-                     [](const Placement& a, const Placement& b) { return a.offset < b.offset; });
-    size_t used = 0;
     for (const auto& [entry, offset] : placements) {
       auto& [name, tensor] = *entry;
       const size_t elements = element_count(name, tensor.shape);
@@ -201,8 +199,6 @@ class Parser {
              excerpt(name), row, tensor.type_name);
       }
       tensor.bytes = tensor_bytes(name, data, offset, stored_bytes(*tensor.type, elements));
-      if (offset < used) fail(ErrorKind::kCorrupt, "tensor {} overlaps another", excerpt(name));
-      used = offset + tensor.bytes.size();
     }
   }
 

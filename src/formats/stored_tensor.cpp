@@ -27,6 +27,20 @@ std::string_view tensor_bytes(std::string_view name, std::string_view data, size
   return data.substr(offset, size);
 }
 
+void refuse_overlaps(const TensorMap& tensors) {
+  std::multimap<const char*, const TensorMap::value_type*> by_start;
+  for (const auto& entry : tensors) {
+    if (!entry.second.bytes.empty()) by_start.emplace(entry.second.bytes.data(), &entry);
+  }
+  const char* end = nullptr;
+  for (const auto& [start, entry] : by_start) {
+    if (end != nullptr && start < end) {
+      fail(ErrorKind::kCorrupt, "tensor {} overlaps another", excerpt(entry->first));
+    }
+    end = start + entry->second.bytes.size();
+  }
+}
+
 std::optional<WeightType> weight_type_named(std::string_view name) {
   for (size_t i = 0; i < kWeightTypes.size(); ++i) {
     if (kWeightTypes[i].name == name) return static_cast<WeightType>(i);

@@ -31,6 +31,9 @@ size_t element_count(std::string_view name, const std::vector<size_t>& shape);
 std::string_view tensor_bytes(std::string_view name, std::string_view data, size_t offset,
                               size_t size);
 
+// Raises kCorrupt if two tensors of one file share bytes.
+void refuse_overlaps(const TensorMap& tensors);
+
 // GGUF and safetensors agree on the names of the types that they share.
 std::optional<WeightType> weight_type_named(std::string_view name);
 

@@ -1,0 +1,28 @@
+// The settings that every way of loading a model shares.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+namespace lockstep {
+
+enum class Isa { kScalar, kAvx2, kAvx512, kNeon };
+enum class Quant { kNone, kQ8_0, kQ4_0 };
+enum class KvType { kF16, kF32, kQ8_0 };
+
+inline constexpr size_t kMaxChunkTokens = 65536;
+inline constexpr size_t kMaxContextTokens = size_t{1} << 24;  // float32 holds each position
+
+struct EngineOptions {
+  // The numeric settings, which change the logits.
+  Quant quant = Quant::kNone;
+  KvType kv = KvType::kF16;
+
+  // These change speed and memory, and never a bit of the result.
+  std::optional<size_t> threads;         // by default, one for each core
+  std::optional<Isa> isa;                // by default, the best that the CPU has
+  size_t chunk_tokens = 512;             // the most tokens in one step
+  std::optional<size_t> context_tokens;  // by default, the model's own
+};
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#include "base/atomic_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "base/error.h"
+
+namespace lockstep {
+
+namespace fs = std::filesystem;
+
+AtomicFile::AtomicFile(const fs::path& path) : target_(path) {
+  std::error_code error;
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    file_.emplace(path, O_WRONLY);
+    return;
+  }
+  if (fs::path resolved = fs::canonical(path, error); !error) target_ = std::move(resolved);
+  const fs::path temporary = fmt::format("{}.{}.part", target_.native(), ::getpid());
+  file_.emplace(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+  temporary_ = temporary;
+}
+
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::commit() {
+  file_->sync();
+  if (temporary_.empty()) return;
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+    fail_system(errno, "write", target_.native());
+  }
+  temporary_.clear();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+// A callable that is borrowed for the length of a call, and never allocates.
+#pragma once
+
+namespace lockstep {
+
+template <class Signature>
+class FunctionRef;
+
+template <class Result, class... Args>
+class FunctionRef<Result(Args...)> {
+ public:
+  template <class Callable>
+  FunctionRef(const Callable& callable)
+      : callable_(&callable), call_([](const void* erased, Args... args) -> Result {
+          return (*static_cast<const Callable*>(erased))(args...);
+        }) {}
+
+  Result operator()(Args... args) const { return call_(callable_, args...); }
+
+ private:
+  const void* callable_;
+  Result (*call_)(const void*, Args...);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace lockstep {
+
+Memory::Memory(size_t bytes, Pages pages) : size_(bytes) {
+  if (bytes == 0) return;
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
+  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const size_t alignment = pages == Pages::kHuge ? kHugePageBytes : page;
+  const size_t kept = round_up(bytes, page);
+  const size_t slack = alignment - page;
+  void* mapping =
+      ::mmap(nullptr, kept + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) {
+    const int error_number = errno;
+    fail_system(error_number, "allocate", fmt::format("{} MiB", divide_up(bytes, 1 << 20)));
+  }
+  const auto address = reinterpret_cast<uintptr_t>(mapping);
+  const size_t before = round_up(address, alignment) - address;
+  data_ = static_cast<std::byte*>(mapping) + before;
+  if (before > 0) ::munmap(mapping, before);
+  if (slack > before) ::munmap(data() + kept, slack - before);
+  ::madvise(data_, kept, pages == Pages::kHuge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+Memory::~Memory() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+// getrusage() would include what the parent process held when it forked.
+size_t peak_resident_bytes() {
+  constexpr std::string_view kField = "VmHWM:";
+  const std::string status = read_text_file("/proc/self/status", 1 << 20);
+  const size_t at = status.find(kField);
+  if (at == std::string::npos) return 0;
+  return std::strtoull(status.c_str() + at + kField.size(), nullptr, 10) * 1024;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,50 @@
+// Large allocations, straight from the system.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+namespace lockstep {
+
+constexpr size_t divide_up(size_t value, size_t unit) { return (value + unit - 1) / unit; }
+constexpr size_t round_up(size_t value, size_t unit) { return divide_up(value, unit) * unit; }
+
+// Zeroed, page-aligned memory that costs nothing until it is touched.
+class Memory {
+ public:
+  // Huge pages speed up streaming, but make each first touch cost 2 MiB.
+  enum class Pages { kSmall, kHuge };
+
+  Memory() = default;
+  explicit Memory(size_t bytes, Pages pages = Pages::kSmall);
+  Memory(Memory&& other) noexcept { swap(other); }
+  Memory& operator=(Memory&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Memory();
+
+  template <class T = std::byte>
+  [[nodiscard]] T* data() const {
+    return static_cast<T*>(data_);
+  }
+  [[nodiscard]] size_t size() const { return size_; }
+
+  // Sets every bit, which every float type reads as NaN.
+  void poison() const { std::fill_n(data(), size_, std::byte{0xFF}); }
+
+ private:
+  void swap(Memory& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
+  void* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// The most memory that this process has had resident.
+size_t peak_resident_bytes();
+
+}  // namespace lockstep

@@ -1,0 +1,64 @@
+// Runs numbered tasks on a fixed set of threads.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "base/function_ref.h"
+
+namespace lockstep {
+
+inline constexpr size_t kMaxThreads = 1024;
+
+// The physical cores that this process may use, within its affinity mask and cgroup quota.
+size_t available_cores();
+
+// Each thread starts on its own consecutive share of the tasks, so that it reads memory in order,
+// and then takes from the far end of the others' shares. A job ends when its tasks have, so a
+// thread that the system has not scheduled holds up nobody.
+class ThreadPool {
+ public:
+  using Task = FunctionRef<void(size_t task, size_t thread)>;
+
+  // `threads` includes the caller's.
+  explicit ThreadPool(size_t threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] size_t threads() const { return shares_.size(); }
+
+  // Calls `task` once for each of 0..count-1, and rethrows an exception of theirs at the end.
+  // One thread at a time may call this, and it runs tasks as thread 0.
+  void run(size_t count, Task task);
+
+ private:
+  // The first and one past the last unclaimed task, in the low and high halves.
+  struct alignas(64) Share {
+    std::atomic<uint64_t> tasks = 0;
+  };
+
+  static std::optional<size_t> claim(Share& share, bool from_front);
+  void drain(size_t thread);
+  void serve(size_t thread);
+  void announce();
+  void stop();
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  const Task* task_ = nullptr;  // read only by the holder of a claimed task
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+  alignas(64) std::atomic<size_t> unfinished_ = 0;
+  alignas(64) std::atomic<uint32_t> generation_ = 0;
+  std::atomic<uint32_t> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,227 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "cli/values.h"
+#include "kernels/isa.h"
+#include "kernels/numerics.h"
+
+namespace lockstep::cli {
+namespace {
+
+// Adds flags to one group of one command.
+class Flags {
+ public:
+  Flags(CLI::App& command, std::string group) : command_(command), group_(std::move(group)) {}
+
+  CLI::Option* add(const std::string& flag, const std::string& value_name, const std::string& help,
+                   const std::function<void(const std::string&)>& set) {
+    return command_.add_option_function<std::string>(flag, set, help)
+        ->type_name(value_name)
+        ->group(group_)
+        ->take_last();
+  }
+
+  void repeated(const std::string& flag, const std::string& value_name, const std::string& help,
+                const std::function<void(const std::string&)>& add_one) {
+    add(flag, value_name, help + "; may be repeated", add_one)->trigger_on_parse();
+  }
+
+  CLI::Option* toggle(const std::string& flag, bool& target, const std::string& help) {
+    return command_.add_flag(flag, target, help)->group(group_);
+  }
+
+  template <class Target>
+  CLI::Option* text(const std::string& flag, Target& target, const std::string& value_name,
+                    const std::string& help) {
+    return add(flag, value_name, help, [&target](const std::string& text) { target = text; });
+  }
+
+  template <class Target>
+  void whole(const std::string& flag, Target& target, uint64_t low, uint64_t high,
+             const std::string& help) {
+    add(flag, "N", help,
+        [=, &target](const std::string& text) { target = parse_whole(flag, text, low, high); });
+  }
+
+  void real(const std::string& flag, std::optional<float>& target, const std::string& help) {
+    add(flag, "X", help,
+        [=, &target](const std::string& text) { target = parse_real(flag, text); });
+  }
+
+  template <class Enum, class Target>
+  void choice(const std::string& flag, Target& target, std::span<const std::string_view> names,
+              const std::string& help) {
+    std::string joined;
+    for (const std::string_view name : names) (joined += joined.empty() ? "" : "|") += name;
+    add(flag, joined, help, [=, &target](const std::string& text) {
+      target = static_cast<Enum>(parse_choice(flag, text, names));
+    });
+  }
+
+ private:
+  CLI::App& command_;
+  std::string group_;
+};
+
+void add_numeric_flags(CLI::App& command, EngineOptions& options) {
+  Flags flags(command, "Numeric settings, which change the logits");
+  flags.choice<Quant>("--quant", options.quant, kQuantNames,
+                      "Quantise the weights as they load [none]");
+  flags.choice<KvType>("--kv", options.kv, kKvNames, "The type of cached keys and values [f16]");
+}
+
+void add_engine_flags(CLI::App& command, EngineOptions& options) {
+  add_numeric_flags(command, options);
+  Flags flags(command, "Engine settings, which never change a bit");
+  flags.whole("--threads", options.threads, 1, kMaxThreads, "Threads [one for each core]");
+  flags.choice<Isa>("--isa", options.isa, kIsaNames, "Instruction set [the CPU's best]");
+  flags.whole("--chunk", options.chunk_tokens, 1, kMaxChunkTokens, "Tokens in one step [512]");
+  flags.whole("--ctx", options.context_tokens, 1, kMaxContextTokens,
+              "Tokens in the context [the model's]");
+}
+
+void add_sampling_flags(CLI::App& command, SamplingOptions& sampling, StopOptions& stop) {
+  Flags flags(command, "Sampling, by default as the checkpoint says");
+  flags.real("--temperature", sampling.temperature, "0 takes the likeliest token");
+  flags.whole("--top-k", sampling.top_k, 0, INT32_MAX, "Keep the N likeliest tokens; 0 for all");
+  flags.real("--top-p", sampling.top_p, "Keep the likeliest tokens up to this probability");
+  flags.real("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
+  flags.real("--repetition-penalty", sampling.repetition_penalty,
+             "Scale down tokens of the prompt and the output; 1 for none");
+  flags.real("--presence-penalty", sampling.presence_penalty,
+             "Subtract from tokens that are in the output");
+  flags.real("--frequency-penalty", sampling.frequency_penalty,
+             "Subtract for each time that a token is in the output");
+  flags.repeated("--logit-bias", "ID=X", "Add to a token's logit, or ban it with -inf",
+                 [&sampling](const std::string& text) {
+                   const auto [token, bias] = parse_logit_bias("--logit-bias", text);
+                   sampling.logit_bias[token] = bias;
+                 });
+  flags.whole("--seed", sampling.seed, 0, UINT64_MAX,
+              "The same seed gives the same tokens [random]");
+  flags.whole("--max-tokens", stop.max_tokens, 0, kMaxContextTokens, "The longest answer");
+  flags.repeated("--stop", "TEXT", "End the answer before this text",
+                 [&stop](const std::string& text) { stop.strings.push_back(text); });
+  flags.toggle("--ignore-eos", stop.ignore_end_tokens, "Go on after the model's end token");
+}
+
+void add_run_flags(CLI::App& command, Arguments& arguments) {
+  RunArguments& run = arguments.run;
+  command.add_option_function<std::string>(
+      "PROMPT", [&run](const std::string& text) { run.prompt = text; },
+      "Without it: a chat on a terminal, or else standard input");
+  Flags flags(command, "Options");
+  flags.toggle("--json", arguments.json, "Print each answer as JSON, with its tokens and seed");
+  CLI::Option* raw = flags.toggle("--raw", run.raw, "Continue the prompt, with no chat template");
+  raw->excludes(flags.text("--system", run.system, "TEXT", "The system message"));
+  raw->excludes(flags.text("--chat-template", run.chat_template, "FILE",
+                           "A Jinja template to use instead of the model's"));
+  raw->excludes(flags.text("--chat-template-kwargs", run.template_variables, "JSON",
+                           R"(Variables for the template, as in {"enable_thinking": false})"));
+  raw->excludes(
+      flags.add("--date", "YYYY-MM-DD", "The date that the template sees [today]",
+                [&run](const std::string& text) { run.date = parse_date("--date", text); }));
+  add_sampling_flags(command, run.sampling, run.stop);
+  add_engine_flags(command, arguments.engine);
+}
+
+void add_logits_flags(CLI::App& command, Arguments& arguments) {
+  LogitsArguments& logits = arguments.logits;
+  Flags flags(command, "Options");
+  flags.text("--tokens", logits.tokens, "LIST", "Token ids, as 1,2,3 or @FILE")->required();
+  flags.text("--out", logits.out, "FILE", "The .npy file to write")->required();
+  flags.whole("--keep", logits.keep, 1, kMaxContextTokens, "Only the last N rows [all]");
+  add_engine_flags(command, arguments.engine);
+}
+
+void add_bench_flags(CLI::App& command, Arguments& arguments) {
+  BenchArguments& bench = arguments.bench;
+  Flags flags(command, "Options");
+  flags.whole("--prompt", bench.prompt, 0, kMaxContextTokens, "Tokens to prefill [512]");
+  flags.whole("--generate", bench.generate, 0, kMaxContextTokens, "Tokens to decode [64]");
+  flags.whole("--depth", bench.depth, 0, kMaxContextTokens,
+              "Tokens in the context before each [0]");
+  flags.whole("--repeat", bench.repeat, 1, 1000, "Timed runs after the warm-up [3]");
+  flags.toggle("--json", arguments.json, "Print the figures as JSON");
+  add_engine_flags(command, arguments.engine);
+}
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, const std::string& name,
+                      const std::string& description, const std::string& examples) {
+  CLI::App& subcommand = *app.add_subcommand(name, description);
+  subcommand
+      .add_option("MODEL", arguments.model,
+                  "A GGUF file, a checkpoint's folder, or a hub id: owner/name or owner/name:Q8_0")
+      ->required();
+  subcommand.footer("Examples:\n" + examples);
+  subcommand.callback([&arguments, command] { arguments.command = command; });
+  subcommand.group("Commands");
+  return subcommand;
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  const std::string model = "HuggingFaceTB/SmolLM2-360M-Instruct";
+  const std::string run_examples =
+      "  lockstep run " + model +
+      " \"Why is the sky blue?\"\n"
+      "  lockstep run " +
+      model +
+      " --quant q8_0\n"
+      "  lockstep run openai-community/gpt2 --raw \"Once upon\" --temperature 0.8 --seed 1";
+  app.footer("Examples:\n" + run_examples + "\n  lockstep run --help");
+
+  add_run_flags(
+      add_command(app, arguments, Command::kRun, "run", "Answer one prompt, or chat", run_examples),
+      arguments);
+  add_logits_flags(
+      add_command(app, arguments, Command::kLogits, "logits",
+                  "Write the logits of a list of tokens",
+                  "  lockstep logits model.gguf --tokens 1,2,3 --out logits.npy\n"
+                  "  lockstep logits model.gguf --tokens @ids.json --keep 1 --out last.npy"),
+      arguments);
+  add_command(app, arguments, Command::kTokenize, "tokenize",
+              "Turn standard input into a JSON list of token ids",
+              "  printf 'Hello, world' | lockstep tokenize " + model);
+  add_bench_flags(
+      add_command(app, arguments, Command::kBench, "bench", "Measure prefill and decode speed",
+                  "  lockstep bench " + model +
+                      " --quant q4_0\n"
+                      "  lockstep bench model.gguf --prompt 0 --depth 4096 --json"),
+      arguments);
+  add_command(app, arguments, Command::kPull, "pull",
+              "Download or update a model, and print its path", "  lockstep pull " + model);
+  CLI::App& info = add_command(app, arguments, Command::kInfo, "info",
+                               "Check and describe a model without loading it",
+                               "  lockstep info " + model + " --quant q4_0");
+  info.add_flag("--json", arguments.json, "Print the description as JSON");
+  add_numeric_flags(info, arguments.engine);
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("Runs language models on CPUs, with the same bits on every path.", "lockstep");
+  app.set_version_flag(
+      "--version", fmt::format("lockstep {} (numerics {})", LOCKSTEP_VERSION, kNumericsVersion));
+  app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+    if (app.get_subcommands().empty()) throw CLI::CallForHelp();
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    fail(ErrorKind::kInvalidArgument, "{}; see `lockstep {}--help`", error.what(),
+         chosen.empty() ? "" : chosen[0]->get_name() + " ");
+  }
+  return arguments;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,87 @@
+// `lockstep info`.
+#include "base/error.h"
+#include "base/list_text.h"
+#include "cli/commands.h"
+#include "cli/json_line.h"
+#include "cli/terminal.h"
+#include "cli/values.h"
+#include "engine/model_text.h"
+#include "kernels/isa.h"
+#include "models/model.h"
+
+namespace lockstep::cli {
+namespace {
+
+std::string weight_types(const Model& model) {
+  std::vector<std::string_view> names;
+  const auto bytes = model.weights->bytes_by_type();
+  for (size_t type = 0; type < bytes.size(); ++type) {
+    if (bytes[type] > 0) names.push_back(kWeightTypes[type].name);
+  }
+  return list_text(names);
+}
+
+// A model whose text cannot be handled still gives logits, so the reason is only reported.
+std::string outcome_of(FunctionRef<std::string()> attempt) {
+  try {
+    return attempt();
+  } catch (const Error& error) {
+    return fmt::format("unusable: {}", error.what());
+  }
+}
+
+}  // namespace
+
+int info(const Arguments& arguments) {
+  const Checkpoint checkpoint = open_model(arguments.model);
+  const Model model = plan_model(checkpoint, {arguments.engine.quant, arguments.engine.kv});
+  const std::string_view format = checkpoint.format == Format::kGguf ? "GGUF" : "safetensors";
+  const std::string_view kv = kKvNames[static_cast<size_t>(model.options.kv)];
+  const size_t token_bytes = model.page_bytes / model.options.page_tokens;
+  const bool is_tied = model.token_embedding.shared != nullptr;
+  const std::string tokenizer =
+      outcome_of([&] { return fmt::format("{} tokens", load_tokenizer(checkpoint).size()); });
+  const std::string chat_template =
+      outcome_of([&] { return load_chat_template(checkpoint, std::nullopt) ? "yes" : "no"; });
+
+  if (arguments.json) {
+    print(JsonLine()
+              .text("path", checkpoint.path.native())
+              .text("format", format)
+              .text("architecture", model.architecture)
+              .whole("parameters", model.weights->parameters())
+              .whole("layers", model.blocks)
+              .whole("width", model.width)
+              .whole("vocabulary", model.vocabulary)
+              .flag("tied_head", is_tied)
+              .whole("context_tokens", model.context_tokens)
+              .text("weight_types", weight_types(model))
+              .whole("weight_bytes", model.weights->bytes())
+              .text("kv", kv)
+              .whole("kv_bytes_per_token", token_bytes)
+              .text("tokenizer", tokenizer)
+              .text("chat_template", chat_template)
+              .text("isa", name_of(best_isa()))
+              .whole("numerics_version", kNumericsVersion)
+              .line());
+    return 0;
+  }
+  const auto row = [](std::string_view label, std::string_view value) {
+    print(fmt::format("{:<15}{}\n", label, printable(value)));
+  };
+  row("path", checkpoint.path.native());
+  row("architecture", fmt::format("{}, from {}", model.architecture, format));
+  row("parameters",
+      fmt::format("{:.1f} million", static_cast<double>(model.weights->parameters()) / 1e6));
+  row("shape", fmt::format("{} layers, {} wide, {} logits, {} head", model.blocks, model.width,
+                           model.vocabulary, is_tied ? "tied" : "separate"));
+  row("context", fmt::format("{} tokens", model.context_tokens));
+  row("weights", fmt::format("{} ({})", format_bytes(model.weights->bytes()), weight_types(model)));
+  row("KV cache", fmt::format("{} a token ({})", format_bytes(token_bytes), kv));
+  row("tokenizer", tokenizer);
+  row("chat template", chat_template);
+  row("kernels", fmt::format("{}, numerics version {}", name_of(best_isa()), kNumericsVersion));
+  return 0;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,27 @@
+// Reading a chat's messages from a terminal, with editing and history.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+struct editline;
+struct history;
+
+namespace lockstep::cli {
+
+class LineEditor {
+ public:
+  LineEditor();
+
+  // A line that ends in a backslash goes on in the next, as do pasted lines. Ctrl-C drops what has
+  // been typed. Nothing at the end of the input.
+  std::optional<std::string> read_message();
+
+ private:
+  std::unique_ptr<struct history, void (*)(struct history*)> history_;
+  std::unique_ptr<editline, void (*)(editline*)> editor_;
+  std::string prompt_;
+};
+
+}  // namespace lockstep::cli

@@ -1,0 +1,23 @@
+// Results go to standard output; progress and notices to standard error.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/progress.h"
+
+namespace lockstep::cli {
+
+// Writes at once, and raises an Error if it cannot.
+void print(std::string_view text);
+
+// One line on standard error, after "lockstep: ".
+void notice(std::string_view text);
+
+// Draws a bar if standard error is a terminal and the work is slow, and clears it at the end.
+ProgressCallback progress_bar();
+
+// As in "1.2 GiB".
+std::string format_bytes(size_t bytes);
+
+}  // namespace lockstep::cli

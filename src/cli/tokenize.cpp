@@ -1,0 +1,19 @@
+// `lockstep tokenize`.
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/json_line.h"
+#include "cli/terminal.h"
+#include "engine/model_text.h"
+
+namespace lockstep::cli {
+
+int tokenize(const Arguments& arguments) {
+  const Tokenizer tokenizer =
+      load_tokenizer(open_model(arguments.model, CheckpointParts::kSettings));
+  const std::string text = read_all(STDIN_FILENO, "standard input", kMaxInputBytes);
+  print(json_list(tokenizer.encode(text)) + "\n");
+  return 0;
+}
+
+}  // namespace lockstep::cli

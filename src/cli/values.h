@@ -1,0 +1,32 @@
+// Reading the values of flags. Each function raises kInvalidArgument, naming `flag`.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "lockstep/types.h"
+
+namespace lockstep::cli {
+
+// In the order of the enumerators.
+inline constexpr std::string_view kQuantNames[] = {"none", "q8_0", "q4_0"};
+inline constexpr std::string_view kKvNames[] = {"f16", "f32", "q8_0"};
+
+// Decimal digits.
+uint64_t parse_whole(std::string_view flag, std::string_view text, uint64_t low, uint64_t high);
+float parse_real(std::string_view flag, std::string_view text);
+// The index of `text` in `names`, in either case.
+size_t parse_choice(std::string_view flag, std::string_view text,
+                    std::span<const std::string_view> names);
+// ID=BIAS.
+std::pair<TokenId, float> parse_logit_bias(std::string_view flag, std::string_view text);
+// YYYY-MM-DD, as its first second.
+std::chrono::sys_seconds parse_date(std::string_view flag, std::string_view text);
+// Ids between commas or white space, in square brackets or not.
+std::vector<TokenId> parse_tokens(std::string_view flag, std::string_view text);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,32 @@
+// A model's settings and tensors, from a GGUF file or a folder of safetensors.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "base/file.h"
+#include "formats/metadata.h"
+#include "formats/stored_tensor.h"
+
+namespace lockstep {
+
+enum class Format { kSafetensors, kGguf };
+
+struct Checkpoint {
+  std::filesystem::path path;  // the folder, or the GGUF file
+  Format format = Format::kSafetensors;
+  Metadata settings;
+  Metadata generation;  // generation_config.json, where there is one
+  TensorMap tensors;
+  std::vector<std::shared_ptr<const MappedFile>> files;  // what the views above point into
+};
+
+enum class CheckpointParts { kSettings, kSettingsAndTensors };
+
+// Maps the files and checks their structure, without reading the weights. `path` may also be a
+// safetensors file or config.json, which stand for their folder.
+Checkpoint open_checkpoint(const std::filesystem::path& path,
+                           CheckpointParts parts = CheckpointParts::kSettingsAndTensors);
+
+}  // namespace lockstep

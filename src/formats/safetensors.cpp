@@ -1,0 +1,97 @@
+#include "formats/safetensors.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/list_text.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxDimensions = 8;
+
+std::vector<size_t> read_sizes(const std::string& name, const Json& entry, const char* field) {
+  const auto list = entry.find(field);
+  const auto is_size = [](const Json& item) { return item.is_number_unsigned(); };
+  if (list == entry.end() || !list->is_array() || list->size() > kMaxDimensions ||
+      !std::all_of(list->begin(), list->end(), is_size)) {
+    fail(ErrorKind::kCorrupt, "tensor {} has no valid '{}'", excerpt(name), field);
+  }
+  return list->get<std::vector<size_t>>();
+}
+
+StoredTensor read_tensor(const std::string& name, const Json& entry, std::string_view data) {
+  const auto dtype = entry.find("dtype");
+  if (dtype == entry.end() || !dtype->is_string()) {
+    fail(ErrorKind::kCorrupt, "tensor {} has no valid 'dtype'", excerpt(name));
+  }
+  StoredTensor tensor;
+  tensor.type_name = dtype->get<std::string>();
+  tensor.type = weight_type_named(tensor.type_name);
+  if (tensor.type && is_quantised(*tensor.type)) tensor.type.reset();
+  tensor.shape = read_sizes(name, entry, "shape");
+
+  const std::vector<size_t> offsets = read_sizes(name, entry, "data_offsets");
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+    fail(ErrorKind::kCorrupt, "tensor {} has no valid 'data_offsets'", excerpt(name));
+  }
+  tensor.bytes = tensor_bytes(name, data, offsets[0], offsets[1] - offsets[0]);
+  const size_t elements = element_count(name, tensor.shape);
+  if (tensor.type && stored_bytes(*tensor.type, elements) != tensor.bytes.size()) {
+    fail(ErrorKind::kCorrupt, "tensor {} of {} [{}] should have {} bytes, but has {}",
+         excerpt(name), tensor.type_name, list_text(tensor.shape),
+         stored_bytes(*tensor.type, elements), tensor.bytes.size());
+  }
+  return tensor;
+}
+
+}  // namespace
+
+TensorMap parse_safetensors(std::string_view bytes) {
+  uint64_t header_bytes = 0;
+  if (bytes.size() <= sizeof header_bytes || bytes[sizeof header_bytes] != '{') {
+    fail(ErrorKind::kCorrupt, "expected a safetensors file, but {}",
+         bytes.empty() ? "it is empty" : "it has no header");
+  }
+  std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
+  bytes.remove_prefix(sizeof header_bytes);
+  if (header_bytes > kMaxSafetensorsHeaderBytes) {
+    fail(ErrorKind::kLimit, "the header claims {} bytes; the limit is {}", header_bytes,
+         kMaxSafetensorsHeaderBytes);
+  }
+  if (header_bytes > bytes.size()) {
+    fail(ErrorKind::kCorrupt, "the file is truncated inside its header; download it again");
+  }
+
+  const Json header = parse_json(bytes.substr(0, header_bytes));
+  TensorMap tensors;
+  for (const auto& item : header.items()) {
+    if (item.key() == "__metadata__") continue;
+    tensors.emplace(item.key(), read_tensor(item.key(), item.value(), bytes.substr(header_bytes)));
+  }
+  refuse_overlaps(tensors);
+  return tensors;
+}
+
+std::map<std::string, std::string> parse_shard_index(std::string_view text) {
+  const Json index = parse_json(text);
+  const auto weight_map = index.find("weight_map");
+  if (weight_map == index.end() || !weight_map->is_object()) {
+    fail(ErrorKind::kCorrupt, "expected an object with a 'weight_map'");
+  }
+  std::map<std::string, std::string> files;
+  for (const auto& item : weight_map->items()) {
+    const auto* file = item.value().get_ptr<const std::string*>();
+    if (file == nullptr || file->empty() || file->find('/') != std::string::npos) {
+      fail(ErrorKind::kCorrupt, "tensor {} should name a file in the same folder",
+           excerpt(item.key()));
+    }
+    files.emplace(item.key(), *file);
+  }
+  return files;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+// The safetensors container, and the index of a sharded checkpoint.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "formats/stored_tensor.h"
+
+namespace lockstep {
+
+inline constexpr size_t kMaxSafetensorsHeaderBytes = 100 << 20;
+
+// Parses a whole file. The result holds views into `bytes`.
+TensorMap parse_safetensors(std::string_view bytes);
+
+// Each tensor's file, from model.safetensors.index.json. The files lie beside the index.
+std::map<std::string, std::string> parse_shard_index(std::string_view text);
+
+}  // namespace lockstep

@@ -1,0 +1,23 @@
+lockstep_library(kernels . PUBLIC lockstep_base)
+file(GLOB definitions CONFIGURE_DEPENDS definitions/*.cpp)
+file(GLOB tuned CONFIGURE_DEPENDS tuned/*.cpp)
+target_sources(lockstep_kernels PRIVATE ${definitions})
+# Converting weights at load is plain loops, which g++ vectorises only at this level.
+set_source_files_properties(matrix.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+# tuned_kernels(ISA flags...): the tuned kernels, compiled for one instruction set.
+function(tuned_kernels isa)
+  add_library(lockstep_${isa} OBJECT ${tuned})
+  target_compile_definitions(lockstep_${isa} PRIVATE LOCKSTEP_ISA=${isa} HWY_COMPILE_ONLY_STATIC
+                             HWY_DISABLE_PCLMUL_AES $<$<BOOL:${LOCKSTEP_SANITIZE}>:LOCKSTEP_SANITIZE>)
+  target_compile_options(lockstep_${isa} PRIVATE ${ARGN} $<$<NOT:$<CONFIG:Release>>:-O2>)
+  target_link_libraries(lockstep_${isa} PRIVATE lockstep_base hwy::headers)
+  target_sources(lockstep_kernels PRIVATE $<TARGET_OBJECTS:lockstep_${isa}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  tuned_kernels(avx2 -march=haswell -mtune=znver3)
+  tuned_kernels(avx512 -march=cascadelake -mtune=icelake-server)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  tuned_kernels(neon -march=armv8.2-a+dotprod)
+endif()

@@ -1,0 +1,82 @@
+// The operations that layers call. Threads divide outputs among themselves and never a sum, so
+// how the work is cut here cannot change a bit.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "kernels/attention_driver.h"
+#include "kernels/kernel_table.h"
+#include "kernels/operations.h"
+
+namespace lockstep {
+
+class Backend {
+ public:
+  // Reserves scratch memory for up to `max_rows` rows, into matrices of up to `max_inputs` inputs.
+  Backend(const KernelTable& kernels, ThreadPool& pool, size_t max_rows, size_t max_inputs);
+
+  // Each row of `output` becomes, or is increased by, that row of the table.
+  void look_up(const Table& table, std::span<const size_t> rows, Rows output, bool accumulates);
+
+  // Moves the given rows, which ascend, to the front.
+  static Rows gather(Rows input, std::span<const size_t> rows);
+
+  void fill_rotations(const RotaryFrequencies& rotary, std::span<const size_t> positions,
+                      Rows output);
+
+  // All the projections share one norm, if there is one, and one quantisation of the input.
+  void project(Rows input, const Norm* norm, std::initializer_list<Projection> projections);
+
+  // residual += network(norm(residual)).
+  void feed_forward(Rows residual, const Norm& norm, const FeedForward& network);
+
+  void attend(const Attention& attention) { attention_.run(attention); }
+
+  [[nodiscard]] bool all_finite(std::span<const float> values) const {
+    return kernels_.all_finite(values.data(), values.size());
+  }
+
+  void poison_scratch();
+
+ private:
+  // Room for one Operand, in either form.
+  struct OperandSpace {
+    OperandSpace(size_t rows, size_t width);
+    [[nodiscard]] Operand view(size_t width, bool as_floats, bool as_blocks) const;
+
+    Memory floats;
+    Memory blocks;
+  };
+
+  // A few tokens' share of one panel's outputs.
+  struct Tile {
+    size_t panel;
+    size_t first_token;
+    size_t tokens;
+  };
+
+  [[nodiscard]] float* thread_row(size_t thread) const {
+    return thread_rows_.data<float>() + thread * Rows::stride_for(max_inputs_);
+  }
+  Operand prepare(Rows input, const Norm* norm, bool as_floats, bool as_blocks);
+  void for_each_tile(const Operand& operand, size_t tokens, size_t panels,
+                     FunctionRef<void(const Tile&)> work);
+  size_t multiply(const Linear& linear, const Operand& operand, const Tile& tile,
+                  float* sums) const;
+  void multiply_all(const Operand& operand, size_t tokens,
+                    std::initializer_list<Projection> projections);
+
+  KernelTable kernels_;
+  ThreadPool& pool_;
+  size_t max_rows_;
+  size_t max_inputs_;
+  OperandSpace input_;
+  OperandSpace hidden_;
+  Memory thread_rows_;  // one row for each thread
+  AttentionDriver attention_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+// The arithmetic of the engine, as single-threaded functions. definitions/ fills the table with
+// the functions that fix each rounding; tuned/ fills it with ones that give the same bits faster.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "kernels/blocks.h"
+#include "kernels/kv_tile.h"
+#include "kernels/weight_type.h"
+
+namespace lockstep {
+
+// Tokens' activations, in the forms that the matrices about to read them need.
+struct Operand {
+  float* floats = nullptr;  // for float weights
+  size_t float_stride = 0;
+  ActivationBlock* blocks = nullptr;  // for quantised weights
+  size_t block_stride = 0;
+};
+
+struct KernelTable {
+  // sums[token][row], kPanelRows wide and aligned, is one panel times each token's activations.
+  using Multiply = void (*)(const std::byte* panel, size_t inputs, const Operand& operand,
+                            size_t tokens, float* sums);
+  std::array<Multiply, kWeightTypes.size()> multiply;
+
+  // Fills divide_up(count, 32) blocks; the last is padded with zeros.
+  void (*quantise)(const float* x, size_t count, ActivationBlock* blocks);
+
+  // `out` may be `x`.
+  void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t count, float* out);
+  void (*layer_norm)(const float* x, const float* weight, float epsilon, size_t count, float* out);
+
+  // These work on `x` in place.
+  void (*add)(float* x, const float* addend, size_t count);
+  void (*multiply_by)(float* x, const float* factor, size_t count);
+  void (*scale)(float* x, float factor, size_t count);
+  void (*exp)(float* x, size_t count);
+  void (*silu)(float* x, size_t count);
+  void (*gelu)(float* x, size_t count);
+  // Turns each pair (x[i], x[pairs + i]).
+  void (*rotate)(float* x, const float* cosines, const float* sines, size_t pairs);
+  // The unnormalised Walsh-Hadamard transform of each `size` values, a power of two.
+  void (*hadamard)(float* x, size_t size, size_t count);
+  // Limits the magnitude, and turns NaN into zero.
+  void (*clamp)(float* x, float limit, size_t count);
+
+  void (*to_halves)(const float* x, size_t count, Half* out);
+  bool (*all_finite)(const float* x, size_t count);
+  // Of values that are not NaN. A zero comes back positive.
+  float (*largest)(const float* x, size_t count);
+
+  // Writes one partial for each query, partial_floats(layout) apart.
+  void (*attend_segment)(const KvLayout& layout, const SegmentTiles& tiles,
+                         const SegmentQuery* queries, size_t count, float* partials);
+  // Folds each of `later` into the same query's partial over the keys before it.
+  void (*merge_partials)(const KvLayout& layout, float* earlier, const float* later, size_t count);
+};
+
+}  // namespace lockstep

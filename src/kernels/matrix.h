@@ -1,0 +1,38 @@
+// A weight matrix as panels, and the conversions between a file's rows, floats and panels.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "base/memory.h"
+#include "kernels/blocks.h"
+#include "kernels/weight_type.h"
+
+namespace lockstep {
+
+// A view of `outputs` x `inputs` weights. The last panel and the last block are filled with zeros.
+struct Matrix {
+  WeightType type = WeightType::kF32;
+  size_t outputs = 0;
+  size_t inputs = 0;
+  std::byte* data = nullptr;  // aligned to 64 bytes
+
+  [[nodiscard]] size_t panels() const { return divide_up(outputs, kPanelRows); }
+  [[nodiscard]] size_t panel_bytes() const { return kPanelRows * stored_bytes(type, inputs); }
+  [[nodiscard]] size_t bytes() const { return panels() * panel_bytes(); }
+  [[nodiscard]] std::byte* panel(size_t index) const { return data + index * panel_bytes(); }
+};
+
+// Fills one panel, whose memory is zeroed, from up to kPanelRows rows in the file's layout.
+void pack_panel(const Matrix& matrix, size_t panel, std::span<const std::byte* const> rows);
+
+// The exact values of one output's weights.
+void read_matrix_row(const Matrix& matrix, size_t output, float* values);
+
+// The exact values of a row in the file's layout, which need not be aligned.
+void decode_row(WeightType type, const std::byte* row, std::span<float> values);
+
+// Rounds to Q8_0 or Q4_0 by the rule of GGUF's own tools, so that both give the same weights.
+void quantise_row(WeightType type, std::span<const float> values, std::byte* row);
+
+}  // namespace lockstep

@@ -1,0 +1,28 @@
+// Helpers for the parts of the back end that work row by row.
+#pragma once
+
+#include <algorithm>
+
+#include "base/thread_pool.h"
+#include "kernels/kernel_table.h"
+#include "kernels/operations.h"
+
+namespace lockstep {
+
+// Calls `work(row, thread)`. A few rows are done sooner than another thread could be told of them.
+inline void for_each_row(ThreadPool& pool, size_t rows, FunctionRef<void(size_t, size_t)> work) {
+  constexpr size_t kRowsInTask = 8;
+  pool.run(divide_up(rows, kRowsInTask), [&](size_t task, size_t thread) {
+    const size_t end = std::min(rows, (task + 1) * kRowsInTask);
+    for (size_t row = task * kRowsInTask; row < end; ++row) work(row, thread);
+  });
+}
+
+inline void apply_norm(const KernelTable& kernels, const Norm& norm, const float* x, size_t width,
+                       float* out) {
+  const auto kernel = norm.kind == Norm::Kind::kRms ? kernels.rms_norm : kernels.layer_norm;
+  kernel(x, norm.weight, norm.epsilon, width, out);
+  if (norm.bias != nullptr) kernels.add(out, norm.bias, width);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,228 @@
+#include "kernels/self_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "base/function_ref.h"
+#include "kernels/isa.h"
+#include "kernels/kv_store.h"
+#include "kernels/matrix.h"
+
+namespace lockstep {
+namespace {
+
+bool same_blocks(const ActivationBlock& a, const ActivationBlock& b) {
+  return same_bits({&a.scale, 1}, {&b.scale, 1}) &&
+         std::equal(a.quants, a.quants + kBlockValues, b.quants) &&
+         a.sum_times_minus_8 == b.sum_times_minus_8 &&
+         a.sum_times_minus_128 == b.sum_times_minus_128 &&
+         std::equal(a.half_sums_times_minus_32, a.half_sums_times_minus_32 + 2,
+                    b.half_sums_times_minus_32);
+}
+
+bool same_partials(const KvLayout& layout, const float* a, const float* b, size_t count) {
+  for (size_t q = 0; q < count; ++q, a += partial_floats(layout), b += partial_floats(layout)) {
+    if (!same_bits({a, kPartialTotal + 1}, {b, kPartialTotal + 1}) ||
+        !same_bits({a + kPartialValues, layout.padded_width},
+                   {b + kPartialValues, layout.padded_width})) {
+      return false;
+    }
+  }
+  return true;
+}
+
+template <class T>
+void randomise(FloatBlock<T, 1>& block, float magnitude, Random& random) {
+  const float value = random.signed_unit() * magnitude;
+  if constexpr (std::is_same_v<T, float>) block.values[0] = value;
+  if constexpr (std::is_same_v<T, Half>) block.values[0] = to_half(value);
+  if constexpr (std::is_same_v<T, BFloat>) {
+    block.values[0] = static_cast<BFloat>(std::bit_cast<uint32_t>(value) >> 16);
+  }
+}
+
+template <class Block>
+void randomise(Block& block, float magnitude, Random& random) {
+  for (std::byte& byte : std::as_writable_bytes(std::span(&block, 1))) {
+    byte = static_cast<std::byte>(random.bits());
+  }
+  block.scales[0] = to_half(1.0f);
+  float largest = 1;
+  for (size_t i = 0; i < Block::kValues; ++i) {
+    largest =
+        std::max(largest, std::abs(block.scale(0, i) * static_cast<float>(block.quant(0, i))));
+  }
+  block.scales[0] = to_half(random.signed_unit() * 2 * magnitude / largest);
+}
+
+}  // namespace
+
+bool same_bits(std::span<const float> a, std::span<const float> b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](float x, float y) {
+    return std::bit_cast<uint32_t>(x) == std::bit_cast<uint32_t>(y) ||
+           (std::isnan(x) && std::isnan(y));
+  });
+}
+
+std::vector<std::byte> random_weights(WeightType type, size_t values, float magnitude,
+                                      Random& random) {
+  std::vector<std::byte> bytes(stored_bytes(type, values));
+  visit_weight_type(type, [&]<class Stored, class Panel>(Layouts<Stored, Panel>) {
+    for (size_t at = 0; at < bytes.size(); at += sizeof(Stored)) {
+      Stored block;
+      randomise(block, magnitude, random);
+      std::memcpy(&bytes[at], &block, sizeof block);
+    }
+  });
+  return bytes;
+}
+
+KernelComparison::KernelComparison(const KernelTable& kernels, uint64_t seed)
+    : kernels_(kernels), definitions_(kernel_table(Isa::kScalar)), random_(seed) {}
+
+std::vector<float> KernelComparison::random_floats(size_t count, float magnitude) {
+  std::vector<float> values(count);
+  for (float& value : values) value = random_.signed_unit() * magnitude;
+  return values;
+}
+
+bool KernelComparison::matmul_agrees(WeightType type, size_t inputs, size_t tokens) {
+  Matrix matrix{type, kPanelRows, inputs};
+  const Memory panel(matrix.bytes());
+  matrix.data = panel.data();
+  std::vector<std::vector<std::byte>> stored;
+  std::vector<const std::byte*> rows;
+  for (size_t row = 0; row < kPanelRows; ++row) {
+    rows.push_back(stored.emplace_back(random_weights(type, inputs, 1, random_)).data());
+  }
+  pack_panel(matrix, 0, rows);
+
+  std::vector<float> floats = random_floats(tokens * inputs, 4);
+  const size_t stride = divide_up(inputs, kBlockValues);
+  std::vector<ActivationBlock> blocks(tokens * stride);
+  for (size_t t = 0; t < tokens; ++t) {
+    definitions_.quantise(&floats[t * inputs], inputs, &blocks[t * stride]);
+  }
+  const Operand operand{floats.data(), inputs, blocks.data(), stride};
+
+  const auto index = static_cast<size_t>(type);
+  std::vector<float> expected(tokens * kPanelRows);
+  definitions_.multiply[index](matrix.data, inputs, operand, tokens, expected.data());
+  for (size_t count = 1; count <= tokens; ++count) {
+    std::vector<float> found(count * kPanelRows, NAN);
+    kernels_.multiply[index](matrix.data, inputs, operand, count, found.data());
+    if (!same_bits(found, {expected.data(), found.size()})) return false;
+  }
+  return true;
+}
+
+bool KernelComparison::attention_agrees(const KvLayout& layout, std::span<const KeyRange> queries) {
+  // Slots that no query sees stay NaN.
+  std::vector<std::byte> memory(kSegmentTiles * layout.tile_bytes, std::byte{0xFF});
+  SegmentTiles tiles;
+  for (size_t t = 0; t < kSegmentTiles; ++t) tiles[t] = &memory[t * layout.tile_bytes];
+  for (size_t key = 0; key < kSegmentKeys; ++key) {
+    const auto sees = [&](KeyRange keys) { return keys.begin <= key && key < keys.end; };
+    if (std::none_of(queries.begin(), queries.end(), sees)) continue;
+    std::vector<float> both = random_floats(2 * layout.head_width, 1);
+    store_key_and_value(kernels_, layout, both.data(), &both[layout.head_width],
+                        &memory[key / kTileKeys * layout.tile_bytes], key % kTileKeys);
+  }
+
+  const std::vector<float> vectors = random_floats(queries.size() * layout.head_width, 1);
+  std::vector<SegmentQuery> inputs;
+  for (const KeyRange& keys : queries) {
+    inputs.push_back({&vectors[inputs.size() * layout.head_width], keys});
+  }
+  const size_t stride = partial_floats(layout);
+  std::vector<float> expected(inputs.size() * stride);
+  definitions_.attend_segment(layout, tiles, inputs.data(), inputs.size(), expected.data());
+  for (size_t count = 1; count <= inputs.size(); ++count) {
+    std::vector<float> found(count * stride, NAN);
+    kernels_.attend_segment(layout, tiles, inputs.data(), count, found.data());
+    if (!same_partials(layout, found.data(), expected.data(), count)) return false;
+  }
+
+  // Each query's partial stands in for the later keys of the query before it.
+  const size_t pairs = inputs.size() - 1;
+  const std::vector<float> later(expected.begin() + stride, expected.end());
+  std::vector<float> found = expected;
+  definitions_.merge_partials(layout, expected.data(), later.data(), pairs);
+  kernels_.merge_partials(layout, found.data(), later.data(), pairs);
+  return same_partials(layout, found.data(), expected.data(), pairs);
+}
+
+std::string_view KernelComparison::differing_row_operation(const std::vector<float>& x) {
+  const size_t n = x.size();
+  const std::vector<float> other = random_floats(n, 1);
+  const float* y = other.data();
+  std::string_view differing;
+  using Table = const KernelTable&;
+  const auto compare = [&](std::string_view name, FunctionRef<void(Table, float*)> operation) {
+    std::vector<float> expected = x;
+    std::vector<float> found = x;
+    operation(definitions_, expected.data());
+    operation(kernels_, found.data());
+    if (!same_bits(found, expected)) differing = name;
+  };
+  compare("rms_norm", [&](Table k, float* v) { k.rms_norm(v, y, 1e-5f, n, v); });
+  compare("layer_norm", [&](Table k, float* v) { k.layer_norm(v, y, 1e-5f, n, v); });
+  compare("add", [&](Table k, float* v) { k.add(v, y, n); });
+  compare("multiply_by", [&](Table k, float* v) { k.multiply_by(v, y, n); });
+  compare("scale", [&](Table k, float* v) { k.scale(v, 0.3f, n); });
+  compare("exp", [&](Table k, float* v) { k.exp(v, n); });
+  compare("silu", [&](Table k, float* v) { k.silu(v, n); });
+  compare("gelu", [&](Table k, float* v) { k.gelu(v, n); });
+  compare("rotate", [&](Table k, float* v) { k.rotate(v, y, y + n / 2, n / 2); });
+  compare("clamp", [&](Table k, float* v) { k.clamp(v, 2.5f, n); });
+  compare("all_finite", [&](Table k, float* v) { *v = k.all_finite(v, n) ? 1 : 0; });
+  compare("largest", [&](Table k, float* v) {
+    k.clamp(v, INFINITY, n);
+    *v = k.largest(v, n);
+  });
+  for (size_t size = 2; size <= n; size *= 4) {
+    compare("hadamard", [&](Table k, float* v) { k.hadamard(v, size, n / size * size); });
+  }
+  compare("to_halves", [&](Table k, float* v) {
+    std::vector<Half> halves(n);
+    k.to_halves(v, n, halves.data());
+    for (size_t i = 0; i < n; ++i) v[i] = widen(halves[i]);
+  });
+
+  std::vector<ActivationBlock> expected(divide_up(n, kBlockValues));
+  std::vector<ActivationBlock> found(expected.size());
+  definitions_.quantise(x.data(), n, expected.data());
+  kernels_.quantise(x.data(), n, found.data());
+  return std::equal(found.begin(), found.end(), expected.begin(), same_blocks) ? differing
+                                                                               : "quantise";
+}
+
+void self_check(const KernelTable& kernels) {
+  const StandardFloatMode float_mode;
+  const auto require = [](bool agrees, std::string_view kernel) {
+    if (agrees) return;
+    fail(ErrorKind::kNumeric,
+         "the tuned {} kernel disagrees with its definition on this machine; "
+         "choose another --isa, and please report this",
+         kernel);
+  };
+  KernelComparison comparison(kernels, 1);
+  const std::string_view differing =
+      comparison.differing_row_operation(comparison.random_floats(83, 70));
+  require(differing.empty(), differing);
+  for (size_t index = 0; index < kWeightTypes.size(); ++index) {
+    const auto type = static_cast<WeightType>(index);
+    const size_t inputs =
+        is_quantised(type) ? round_up(64, info_of(type).block_values) : kChainInputs + 3;
+    require(comparison.matmul_agrees(type, inputs, 6), info_of(type).name);
+  }
+  constexpr KeyRange kQueries[] = {{0, 40}, {0, 41}, {3, 70}, {17, 33}, {20, 35}, {1, 66}, {0, 0}};
+  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
+    require(comparison.attention_agrees({type, 72}, kQueries), "attention");
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+// Comparing a table of kernels with the definitions, bit for bit, on random inputs.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/random.h"
+#include "kernels/kernel_table.h"
+
+namespace lockstep {
+
+// Equal bits, except that all NaNs are alike: CPUs differ in their signs and payloads, and none
+// survives to a result.
+bool same_bits(std::span<const float> a, std::span<const float> b);
+
+// Random blocks in the file's layout, with finite values of about `magnitude`.
+std::vector<std::byte> random_weights(WeightType type, size_t values, float magnitude,
+                                      Random& random);
+
+class KernelComparison {
+ public:
+  KernelComparison(const KernelTable& kernels, uint64_t seed);
+
+  // Each of these tries every count of tokens, or of queries, up to the one given.
+  bool matmul_agrees(WeightType type, size_t inputs, size_t tokens);
+  bool attention_agrees(const KvLayout& layout, std::span<const KeyRange> queries);
+
+  // The name of a row operation that differs on `x`; empty if there is none.
+  std::string_view differing_row_operation(const std::vector<float>& x);
+
+  std::vector<float> random_floats(size_t count, float magnitude);
+
+ private:
+  KernelTable kernels_;
+  KernelTable definitions_;
+  Random random_;
+};
+
+// A few milliseconds of comparisons that reach every kernel. Raises kNumeric on a difference,
+// which means a faulty compiler or CPU.
+void self_check(const KernelTable& kernels);
+
+}  // namespace lockstep

@@ -1,0 +1,168 @@
+#include "models/builder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/list_text.h"
+
+namespace lockstep {
+namespace {
+
+// Quantising never makes a tensor larger than it is stored.
+WeightType loaded_type(WeightType stored, Quant quant) {
+  if (quant == Quant::kNone) return stored;
+  const WeightType wanted = quant == Quant::kQ8_0 ? WeightType::kQ8_0 : WeightType::kQ4_0;
+  return stored_bytes(wanted, 256) < stored_bytes(stored, 256) ? wanted : stored;
+}
+
+// Compares a piece at a time, so that neither tensor becomes resident.
+bool same_contents(const StoredTensor& a, const StoredTensor& b) {
+  constexpr size_t kPieceBytes = 4 << 20;
+  bool same = a.type == b.type && a.shape == b.shape;
+  for (size_t at = 0; same && at < a.bytes.size(); at += kPieceBytes) {
+    same = a.bytes.substr(at, kPieceBytes) == b.bytes.substr(at, kPieceBytes);
+    a.file->release(a.bytes);
+    b.file->release(b.bytes);
+  }
+  return same;
+}
+
+}  // namespace
+
+Name block_name(std::string_view safetensors_list, size_t index) {
+  return {fmt::format("{}.{}.", safetensors_list, index), fmt::format("blk.{}.", index)};
+}
+
+ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const ModelOptions& options)
+    : checkpoint_(checkpoint), settings_(checkpoint) {
+  LOCKSTEP_CHECK(options.page_tokens > 0 && options.page_tokens % kTileKeys == 0);
+  model_.architecture = settings_.architecture();
+  model_.options = options;
+  model_.weights = std::make_unique<Weights>(checkpoint);
+}
+
+std::string ModelBuilder::full_name(const Name& name, std::string_view suffix) const {
+  return fmt::format("{}{}{}", prefix_, name.in(checkpoint_.format), suffix);
+}
+
+bool ModelBuilder::has_tensor(const Name& name) const {
+  return checkpoint_.tensors.contains(full_name(name, ""));
+}
+
+const StoredTensor& ModelBuilder::take(const std::string& name, const std::vector<size_t>& shape) {
+  const auto found = checkpoint_.tensors.find(name);
+  if (found == checkpoint_.tensors.end()) {
+    fail(ErrorKind::kCorrupt, "the settings call for tensor '{}', which is missing", name);
+  }
+  const StoredTensor& stored = found->second;
+  if (!stored.type) {
+    std::vector<std::string_view> names;
+    for (const WeightTypeInfo& info : kWeightTypes) names.push_back(info.name);
+    fail(ErrorKind::kUnsupported, "tensor '{}' has type {}; Lockstep supports {}", name,
+         excerpt(stored.type_name), list_text(names));
+  }
+  if (stored.shape != shape) {
+    fail(ErrorKind::kCorrupt, "by the settings, tensor '{}' should have shape [{}], but has [{}]",
+         name, list_text(shape), list_text(stored.shape));
+  }
+  used_.insert(name);
+  return stored;
+}
+
+Linear& ModelBuilder::add_matrix(const StoredTensor& stored, const MatrixShape& shape,
+                                 Quant quant) {
+  return model_.weights->add_matrix(
+      stored, shape.order, {loaded_type(*stored.type, quant), shape.outputs, shape.inputs});
+}
+
+void ModelBuilder::add_embedding_and_head(const Name& embedding,
+                                          std::initializer_list<std::string> prefixes,
+                                          bool tied_by_default) {
+  for (const std::string& prefix : prefixes) {
+    if (settings_.is_gguf()) break;
+    prefix_ = prefix;
+    if (has_tensor(embedding + Name{".weight", ".weight"})) break;
+    prefix_ = *prefixes.begin();
+  }
+  const std::string embedding_name = full_name(embedding, ".weight");
+  // GGUF need not state the vocabulary's size.
+  const auto found = checkpoint_.tensors.find(embedding_name);
+  const bool has_rows = found != checkpoint_.tensors.end() && !found->second.shape.empty();
+  const size_t rows = std::clamp<size_t>(has_rows ? found->second.shape[0] : 1, 1, kMaxVocabulary);
+  model_.vocabulary = settings_.size({"vocab_size", "vocab_size"}, kMaxVocabulary, rows);
+
+  const std::vector<size_t> shape = {model_.vocabulary, model_.width};
+  const StoredTensor& table = take(embedding_name, shape);
+  const std::string head_name = settings_.is_gguf() ? "output.weight" : "lm_head.weight";
+  const bool may_tie =
+      settings_.is_gguf() || settings_.flag({"tie_word_embeddings", ""}).value_or(tied_by_default);
+  const bool has_own = !may_tie || checkpoint_.tensors.contains(head_name);
+  const StoredTensor& head = has_own ? take(head_name, shape) : table;
+
+  // Four bits cost the most accuracy here, so the head keeps eight.
+  const Quant quant = model_.options.quant == Quant::kNone ? Quant::kNone : Quant::kQ8_0;
+  model_.head = &add_matrix(head, {model_.vocabulary, model_.width}, quant);
+  const bool is_tied = !has_own || (may_tie && same_contents(table, head));
+  model_.token_embedding =
+      is_tied ? Table{.shared = &model_.head->matrix} : model_.weights->add_table(table);
+}
+
+const Linear* ModelBuilder::linear(const Name& name, const MatrixShape& shape, Bias bias) {
+  const size_t rows = std::max(shape.outputs, shape.stored_outputs);
+  const StoredTensor& stored =
+      take(full_name(name, ".weight"), shape.order.transposed ? std::vector{shape.inputs, rows}
+                                                              : std::vector{rows, shape.inputs});
+  Linear& linear = add_matrix(stored, shape, model_.options.quant);
+  const std::string bias_name = full_name(name, ".bias");
+  if (bias == Bias::kRequired ||
+      (bias == Bias::kIfPresent && checkpoint_.tensors.contains(bias_name))) {
+    linear.bias = model_.weights->add_vector(take(bias_name, {rows}), shape.order, shape.outputs);
+  }
+  return &linear;
+}
+
+Bias ModelBuilder::bias_if(const std::string& flag) const {
+  if (settings_.is_gguf()) return Bias::kIfPresent;
+  return settings_.flag({flag, ""}).value_or(false) ? Bias::kRequired : Bias::kNone;
+}
+
+const float* ModelBuilder::vector(const Name& name, size_t count) {
+  return model_.weights->add_vector(take(full_name(name, ""), {count}), {}, count);
+}
+
+Norm ModelBuilder::norm(const Name& name, Norm::Kind kind, size_t width, double epsilon) {
+  return {kind, static_cast<float>(epsilon), vector(name + Name{".weight", ".weight"}, width),
+          kind == Norm::Kind::kLayer ? vector(name + Name{".bias", ".bias"}, width) : nullptr};
+}
+
+Table ModelBuilder::table(const Name& name, size_t rows, size_t width) {
+  return model_.weights->add_table(take(full_name(name, ".weight"), {rows, width}));
+}
+
+KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width) {
+  if (head_width > kMaxHeadWidth) {
+    fail(ErrorKind::kLimit, "attention heads are {} wide; the limit is {}", head_width,
+         kMaxHeadWidth);
+  }
+  const KvPlacement placement{
+      {model_.options.kv, head_width}, kv_heads, model_.options.page_tokens, model_.page_bytes};
+  model_.page_bytes += placement.bytes();
+  return placement;
+}
+
+void ModelBuilder::ignore(std::string_view part) {
+  for (const auto& [name, tensor] : checkpoint_.tensors) {
+    if (name.find(part) != std::string::npos) used_.insert(name);
+  }
+}
+
+Model ModelBuilder::finish() {
+  for (const auto& [name, tensor] : checkpoint_.tensors) {
+    if (used_.contains(name)) continue;
+    fail(ErrorKind::kCorrupt, "tensor {} has no place in a {} model with these settings",
+         excerpt(name), model_.architecture);
+  }
+  return std::move(model_);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,73 @@
+// What an architecture's file uses to describe its model.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "models/model.h"
+#include "models/settings.h"
+
+namespace lockstep {
+
+enum class Bias { kNone, kRequired, kIfPresent };
+
+struct MatrixShape {
+  size_t outputs;
+  size_t inputs;
+  RowOrder order = {};
+  size_t stored_outputs = 0;  // where the tensor holds several matrices
+};
+
+// Tensors are named without ".weight" and ".bias", and in safetensors without the base model's
+// prefix.
+class ModelBuilder {
+ public:
+  ModelBuilder(const Checkpoint& checkpoint, const ModelOptions& options);
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  Model& model() { return model_; }
+
+  // Sets the vocabulary, the token embedding and the head, which may share it. The embedding's
+  // name also shows which of `prefixes` the base model has. Needs model().width.
+  void add_embedding_and_head(const Name& embedding, std::initializer_list<std::string> prefixes,
+                              bool tied_by_default);
+
+  const Linear* linear(const Name& name, const MatrixShape& shape, Bias bias = Bias::kNone);
+  // The bias that a flag in config.json asks for. GGUF has no such flags.
+  [[nodiscard]] Bias bias_if(const std::string& flag) const;
+  Norm norm(const Name& name, Norm::Kind kind, size_t width, double epsilon);
+  Table table(const Name& name, size_t rows, size_t width);
+  // By its full name.
+  const float* vector(const Name& name, size_t count);
+  [[nodiscard]] bool has_tensor(const Name& name) const;
+
+  // Room in each page for one more attention layer.
+  KvPlacement place_kv(size_t kv_heads, size_t head_width);
+
+  template <class Kind, class... Parts>
+  void add_layer(const Parts&... parts) {
+    model_.layers.push_back(std::make_unique<Kind>(parts...));
+  }
+
+  // Declares that tensors with this in their name play no part.
+  void ignore(std::string_view part);
+
+  // Raises kCorrupt if a tensor is left over, since dropping it could change the answers.
+  Model finish();
+
+ private:
+  [[nodiscard]] std::string full_name(const Name& name, std::string_view suffix) const;
+  const StoredTensor& take(const std::string& name, const std::vector<size_t>& shape);
+  Linear& add_matrix(const StoredTensor& stored, const MatrixShape& shape, Quant quant);
+
+  const Checkpoint& checkpoint_;
+  Settings settings_;
+  Model model_;
+  std::string prefix_;
+  std::set<std::string, std::less<>> used_;
+};
+
+// The prefix of the tensors in block `index`, as in "layers.3." and "blk.3.".
+Name block_name(std::string_view safetensors_list, size_t index);
+
+}  // namespace lockstep

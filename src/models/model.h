@@ -1,0 +1,51 @@
+// A model: embeddings, a list of residual branches, and an output head.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "layers/layer.h"
+#include "layers/rotary.h"
+#include "lockstep/options.h"
+#include "models/weights.h"
+
+namespace lockstep {
+
+inline constexpr size_t kDefaultPageTokens = 32;
+
+// What decides how a checkpoint is held in memory.
+struct ModelOptions {
+  Quant quant = Quant::kNone;
+  KvType kv = KvType::kF16;
+  size_t page_tokens = kDefaultPageTokens;  // a multiple of kTileKeys
+};
+
+struct Model {
+  std::string architecture;
+  ModelOptions options;
+  size_t vocabulary = 0;
+  size_t width = 0;
+  size_t blocks = 0;
+  size_t context_tokens = 0;  // what it was trained for
+  size_t page_bytes = 0;
+
+  std::unique_ptr<Weights> weights;
+  Table token_embedding;
+  std::optional<Table> position_embedding;  // which makes context_tokens a hard limit
+  Rotary rotary;
+  std::vector<std::unique_ptr<Layer>> layers;
+  Norm final_norm;
+  const Linear* head = nullptr;
+};
+
+// Raises kUnsupported, naming what there is, if Lockstep does not run the architecture.
+void require_supported_architecture(const Checkpoint& checkpoint);
+
+// Checks every setting and every tensor's type and shape, and reads no matrix: the model runs once
+// `weights->load()` has been called. It does not refer to `checkpoint` afterwards.
+Model plan_model(const Checkpoint& checkpoint, const ModelOptions& options);
+
+}  // namespace lockstep

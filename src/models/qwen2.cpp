@@ -1,0 +1,13 @@
+// Qwen2 and Qwen2.5: biased queries, keys and values.
+#include "models/architectures.h"
+#include "models/dense_decoder.h"
+
+namespace lockstep {
+
+void build_qwen2(ModelBuilder& builder) {
+  build_dense_decoder(builder, {.input_bias = Bias::kRequired});
+  if (builder.settings().flag({"use_sliding_window", ""}).value_or(false))
+    refuse_sliding_window(builder);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+// From an architecture's name to its model.
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "base/list_text.h"
+#include "models/architectures.h"
+
+namespace lockstep {
+namespace {
+
+struct Architecture {
+  std::string_view model_type;
+  std::string_view gguf_name;  // empty where GGUF files go by another's
+  void (*build)(ModelBuilder&);
+};
+
+constexpr Architecture kArchitectures[] = {
+    {"gpt2", "gpt2", build_gpt2},     //
+    {"llama", "llama", build_llama},  //
+    {"mistral", "", build_mistral},   //
+    {"qwen2", "qwen2", build_qwen2},  //
+    {"qwen3", "qwen3", build_qwen3},  //
+};
+
+const Architecture& find_architecture(const Settings& settings) {
+  if (const auto method = settings.text({"quantization_config.quant_method", ""})) {
+    fail(ErrorKind::kUnsupported,
+         "the weights are quantised with {}, which Lockstep does not read; use the original "
+         "checkpoint with --quant, or a GGUF file",
+         excerpt(*method));
+  }
+  std::vector<std::string_view> names;
+  for (const Architecture& architecture : kArchitectures) {
+    const auto name = settings.is_gguf() ? architecture.gguf_name : architecture.model_type;
+    if (name.empty()) continue;
+    if (name == settings.architecture()) return architecture;
+    names.push_back(name);
+  }
+  fail(ErrorKind::kUnsupported, "the architecture is {}; Lockstep supports {}",
+       excerpt(settings.architecture()), list_text(names));
+}
+
+}  // namespace
+
+void require_supported_architecture(const Checkpoint& checkpoint) {
+  with_subject(checkpoint.path.native(), [&] { find_architecture(Settings(checkpoint)); });
+}
+
+Model plan_model(const Checkpoint& checkpoint, const ModelOptions& options) {
+  const StandardFloatMode float_mode;
+  return with_subject(checkpoint.path.native(), [&] {
+    ModelBuilder builder(checkpoint, options);
+    find_architecture(builder.settings()).build(builder);
+    return builder.finish();
+  });
+}
+
+}  // namespace lockstep

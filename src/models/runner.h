@@ -1,0 +1,89 @@
+// The forward pass: the only way to run a model.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "models/model.h"
+#include "state/sequence.h"
+
+namespace lockstep {
+
+// Consecutive tokens of one sequence. A prompt's chunk and a generated token are both spans.
+struct Span {
+  Sequence* sequence;
+  Position start;
+  std::span<const TokenId> tokens;
+  size_t logit_rows = 0;  // how many of the last tokens want logits
+};
+
+// The logits that follow the token at `position`. They last only as long as the call that gets
+// them.
+struct LogitsRow {
+  size_t span;
+  Position position;
+  std::span<const float> values;
+  bool is_finite;
+
+  // Raises kNumeric unless every value is finite.
+  [[nodiscard]] std::span<const float> checked() const;
+};
+
+// Raises kInvalidArgument for a token that the model's vocabulary lacks.
+void require_known_tokens(const Model& model, std::span<const TokenId> tokens);
+
+// Holds the scratch memory for steps of up to `max_rows` tokens. One thread at a time may use it.
+class Runner {
+ public:
+  Runner(const Model& model, const KernelTable& kernels, ThreadPool& pool, size_t max_rows);
+
+  [[nodiscard]] size_t max_rows() const { return max_rows_; }
+
+  // Computes the spans, of which each sequence has at most one, and advances their sequences.
+  // Logits come in order, a few rows at a time, so [tokens, vocabulary] is never built.
+  void forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits);
+
+  // Fills the scratch memory with NaN, to show that nothing stale is read.
+  void poison_scratch();
+
+ private:
+  static constexpr size_t kHeadRows = 24;
+
+  class RowBuffer {
+   public:
+    RowBuffer(size_t rows, size_t width)
+        : width_(width), memory_(rows * Rows::stride_for(width) * sizeof(float)) {}
+    [[nodiscard]] Rows first(size_t rows) const {
+      return {memory_.data<float>(), rows, width_, Rows::stride_for(width_)};
+    }
+    [[nodiscard]] const Memory& memory() const { return memory_; }
+
+   private:
+    size_t width_;
+    Memory memory_;
+  };
+
+  void lay_out(std::span<const Span> step);
+  Rows run_layers();
+  void run_head(Rows hidden, FunctionRef<void(const LogitsRow&)> on_logits);
+
+  const Model& model_;
+  size_t max_rows_;
+  Backend backend_;
+  RowBuffer residual_;
+  RowBuffer rotations_;
+  RowBuffer scratch_;
+  RowBuffer logits_;
+
+  // The step being computed.
+  std::vector<size_t> tokens_;
+  std::vector<size_t> positions_;
+  std::vector<KeyRange> visible_;
+  std::vector<std::byte*> pages_;
+  std::vector<AttentionSpan> spans_;
+  std::vector<size_t> wanted_rows_;
+  std::vector<size_t> wanted_spans_;
+};
+
+}  // namespace lockstep
