@@ -33,7 +33,8 @@ inline Tokenizer tiny_tokenizer(std::string_view stages = "", std::string_view c
 // The member for a pre-tokenizer that isolates the matches of `expression`, in JSON's escapes.
 inline std::string split_stage(std::string_view expression) {
   return fmt::format(
-      R"("pre_tokenizer": {{"type": "Split", "behavior": "Isolated", "pattern": {{"Regex": "{}"}}}},)",
+      R"("pre_tokenizer": {{"type": "Split", "behavior": "Isolated",
+                            "pattern": {{"Regex": "{}"}}}},)",
       expression);
 }
 
