@@ -21,13 +21,14 @@ lockstep_library(jinja text/jinja FUZZED PUBLIC lockstep_base PRIVATE PkgConfig:
 lockstep_library(chat text/chat FUZZED PUBLIC lockstep_formats PRIVATE lockstep_jinja)
 lockstep_library(engine engine PUBLIC lockstep_models lockstep_sampling lockstep_tokenizer
                  lockstep_chat)
+lockstep_library(cli_values cli/values FUZZED PUBLIC lockstep_base)
 
 if(NOT LOCKSTEP_SANITIZE)
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
   add_executable(lockstep ${cli_sources})
   target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(lockstep PRIVATE lockstep_engine lockstep_hub CLI11::CLI11
-                                         PkgConfig::libedit)
+  target_link_libraries(lockstep PRIVATE lockstep_engine lockstep_hub lockstep_cli_values
+                                         CLI11::CLI11 PkgConfig::libedit)
   # Parsing flags takes no time, and optimising CLI11 takes a lot.
   set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
-#include "cli/values.h"
+#include "cli/values/values.h"
 #include "kernels/isa.h"
 #include "kernels/numerics.h"
 

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/json_line.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
+#include "cli/values/values.h"
 #include "engine/model_text.h"
 #include "kernels/isa.h"
 #include "models/model.h"

@@ -4,7 +4,7 @@
 #include "base/atomic_file.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
+#include "cli/values/values.h"
 #include "engine/runtime.h"
 
 namespace lockstep::cli {

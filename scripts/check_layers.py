@@ -1,0 +1,54 @@
+"""Checks what each source file includes and calls against the project's layering."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# Each may include only itself, those before it and the public headers.
+LAYERS = ["base", "kernels", "formats", "text", "state", "layers", "models", "engine", "cli"]
+# Those whose values can reach logits or a sample.
+EXACT_LAYERS = {"kernels", "state", "layers", "models", "engine"}
+
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+SIMD_HEADER = re.compile(r"hwy/|\w*intrin\.h|arm_neon\.h")
+HEAVY_HEADER = re.compile(r"nlohmann/json\.hpp|CLI/")
+FUNCTIONS = "exp|exp2|expm1|log|log1p|log2|log10|sin|cos|tan|tanh|erf|pow"
+LIBRARY_MATHS = re.compile(rf"(\b(std::|__builtin_)({FUNCTIONS})f?|\b({FUNCTIONS})f)\(")
+
+
+def problems_in(path: Path, line: str) -> Iterator[str]:
+    """What is wrong with one line of the file at `path`, which is relative to the root."""
+    layer = path.parts[1] if path.parts[0] == "src" else None
+    if layer in EXACT_LAYERS and LIBRARY_MATHS.search(line):
+        yield "the C library's maths differs between machines; use kernels/maths.h"
+    include = INCLUDE.match(line)
+    if include is None:
+        return
+    bracket, header = include.groups()
+    if bracket == '"':
+        allowed = LAYERS[: LAYERS.index(layer) + 1] if layer in LAYERS else []
+        if header.split("/")[0] not in [*allowed, "lockstep"]:
+            yield f"{layer or 'a public header'} may not include {header}"
+    elif SIMD_HEADER.match(header) and not path.is_relative_to("src/kernels/tuned"):
+        yield "SIMD belongs in src/kernels/tuned"
+    elif HEAVY_HEADER.match(header) and path.suffix == ".h":
+        yield f"{header} is too slow to compile for a header"
+
+
+def main() -> int:
+    sources = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("src/**/*.h"), *ROOT.glob("include/**/*.h")]
+    problems = [
+        f"{source.relative_to(ROOT)}:{number}: {problem}"
+        for source in sorted(sources)
+        for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1)
+        for problem in problems_in(source.relative_to(ROOT), line)
+    ]
+    print("\n".join(problems) or f"{len(sources)} files keep to their layers")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+"""Writes minute, valid checkpoints as seeds for the fuzzers of model files."""
+
+import json
+import sys
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors.numpy import save
+
+CONFIG = {
+    "model_type": "llama",
+    "hidden_size": 4,
+    "intermediate_size": 2,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "max_position_embeddings": 64,
+    "tie_word_embeddings": True,
+    "rope_scaling": {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 32},
+}
+# The name in safetensors, the name in GGUF, and the shape.
+TENSORS = [
+    ("embed_tokens", "token_embd", (3, 4)),
+    ("norm", "output_norm", (4,)),
+    ("layers.0.input_layernorm", "blk.0.attn_norm", (4,)),
+    ("layers.0.self_attn.q_proj", "blk.0.attn_q", (4, 4)),
+    ("layers.0.self_attn.k_proj", "blk.0.attn_k", (2, 4)),
+    ("layers.0.self_attn.v_proj", "blk.0.attn_v", (2, 4)),
+    ("layers.0.self_attn.o_proj", "blk.0.attn_output", (4, 4)),
+    ("layers.0.post_attention_layernorm", "blk.0.ffn_norm", (4,)),
+    ("layers.0.mlp.gate_proj", "blk.0.ffn_gate", (2, 4)),
+    ("layers.0.mlp.up_proj", "blk.0.ffn_up", (2, 4)),
+    ("layers.0.mlp.down_proj", "blk.0.ffn_down", (4, 2)),
+]
+
+
+def write_gguf(path):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_embedding_length(4)
+    writer.add_feed_forward_length(2)
+    writer.add_block_count(1)
+    writer.add_head_count(2)
+    writer.add_head_count_kv(1)
+    writer.add_context_length(64)
+    writer.add_rope_dimension_count(2)
+    writer.add_token_list(["a", "b", "c"])
+    for _, name, shape in TENSORS:
+        writer.add_tensor(f"{name}.weight", np.ones(shape, np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def main(corpus):
+    for name in ["config", "gguf", "safetensors"]:
+        (corpus / name).mkdir(parents=True, exist_ok=True)
+    weights = save({f"{name}.weight": np.ones(shape, np.float16) for name, _, shape in TENSORS})
+    (corpus / "safetensors" / "weights").write_bytes(weights)
+    (corpus / "safetensors" / "index").write_text('{"weight_map": {"a": "1.safetensors"}}')
+    (corpus / "config" / "llama").write_bytes(json.dumps(CONFIG).encode() + b"\0" + weights)
+    write_gguf(corpus / "gguf" / "llama")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

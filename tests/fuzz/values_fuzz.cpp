@@ -1,0 +1,17 @@
+// The values of flags: token lists, biases and dates.
+#include "cli/values/values.h"
+#include "lockstep/error.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace lockstep;
+  if (size == 0) return 0;
+  const std::string_view text(reinterpret_cast<const char*>(data) + 1, size - 1);
+  try {
+    if (data[0] % 3 == 0) cli::parse_tokens("--tokens", text);
+    if (data[0] % 3 == 1) cli::parse_logit_bias("--logit-bias", text);
+    if (data[0] % 3 == 2) cli::parse_date("--date", text);
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}

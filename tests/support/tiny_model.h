@@ -1,0 +1,76 @@
+// Small random models, written as GGUF, and the logits that they give.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kernels/isa.h"
+#include "models/runner.h"
+#include "support/gguf_writer.h"
+#include "support/temp_folder.h"
+
+namespace lockstep {
+
+struct TinyShape {
+  std::string architecture = "qwen3";  // or gpt2
+  WeightType type = WeightType::kF32;
+  size_t width = 32;
+  size_t hidden = 96;
+  size_t heads = 4;
+  size_t kv_heads = 2;
+  size_t head_width = 8;
+  size_t layers = 2;
+  size_t context = 1024;
+};
+
+inline constexpr size_t kTinyVocabulary = 70;
+inline constexpr double kTinyEpsilon = 1e-6;
+inline constexpr double kTinyRotaryBase = 10000;
+
+// The weights depend on the shape alone, on every machine.
+class TinyCheckpoint {
+ public:
+  explicit TinyCheckpoint(const TinyShape& tiny_shape = {});
+
+  TinyShape shape;
+  std::map<std::string, std::vector<float>> values;  // each tensor's, decoded
+  Checkpoint checkpoint;
+
+ private:
+  void add(const std::string& name, const std::vector<size_t>& extents, float magnitude);
+  void add_linear(const std::string& name, size_t outputs, size_t inputs);
+  void add_norm(const std::string& name, size_t count);
+  void add_block(const std::string& block);
+
+  TempFolder folder_;
+  GgufWriter writer_;
+};
+
+std::vector<TokenId> random_tokens(size_t count, uint64_t seed);
+
+// Everything that must not change a bit.
+struct Conditions {
+  Isa isa = best_isa();
+  size_t threads = 1;
+  size_t chunk = 1024;
+};
+
+// A loaded model with its own threads and pages.
+class TinyRunner {
+ public:
+  explicit TinyRunner(const TinyCheckpoint& tiny, const ModelOptions& options = {},
+                      const Conditions& conditions = {});
+
+  // Appends the tokens in chunks, and returns all their logits.
+  std::vector<float> logits(Sequence& sequence, std::span<const TokenId> tokens);
+  // From a new sequence.
+  std::vector<float> logits(std::span<const TokenId> tokens);
+
+  ThreadPool pool;
+  Model model;
+  PagePool pages;
+  Runner runner;
+};
+
+}  // namespace lockstep

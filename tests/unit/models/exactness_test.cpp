@@ -1,0 +1,189 @@
+// Every way of running the forward pass gives the bits of one cold pass.
+#include <gtest/gtest.h>
+
+#include <cfenv>
+
+#include "kernels/self_check.h"
+#include "support/errors.h"
+#include "support/tiny_model.h"
+
+namespace lockstep {
+namespace {
+
+struct Variant {
+  std::string name;
+  TinyShape shape;
+  KvType kv;
+};
+
+std::span<const float> rows(const std::vector<float>& logits, size_t first, size_t count) {
+  return std::span(logits).subspan(first * kTinyVocabulary, count * kTinyVocabulary);
+}
+
+class Exactness : public testing::TestWithParam<Variant> {
+ protected:
+  std::vector<float> cold(std::span<const TokenId> tokens) {
+    return TinyRunner(tiny, options).logits(tokens);
+  }
+
+  const TinyCheckpoint tiny{GetParam().shape};
+  const ModelOptions options = {.kv = GetParam().kv};
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    With, Exactness,
+    testing::Values(
+        Variant{"Q4_0_f16", {.type = WeightType::kQ4_0}, KvType::kF16},
+        Variant{"Q8_0_q8_0", {.type = WeightType::kQ8_0}, KvType::kQ8_0},
+        Variant{"BF16_f32", {.type = WeightType::kBF16, .width = 27, .hidden = 70}, KvType::kF32},
+        Variant{"gpt2", {.architecture = "gpt2", .kv_heads = 4}, KvType::kF16}),
+    [](const auto& test) { return test.param.name; });
+
+TEST_P(Exactness, ChunksChangeNothing) {
+  const std::vector<TokenId> tokens = random_tokens(150, 1);
+  const std::vector<float> expected = cold(tokens);
+  for (const size_t chunk : {1, 7, 64}) {
+    EXPECT_TRUE(same_bits(TinyRunner(tiny, options, {.chunk = chunk}).logits(tokens), expected))
+        << chunk;
+  }
+}
+
+TEST_P(Exactness, ThreadsNeverSplitASum) {
+  const std::vector<TokenId> tokens = random_tokens(530, 2);
+  const std::vector<float> expected = cold(tokens);
+  for (const size_t threads : {1, 2, 3, 7}) {
+    TinyRunner runner(tiny, options, {.threads = threads});
+    Sequence sequence(runner.pages);
+    EXPECT_TRUE(
+        same_bits(runner.logits(sequence, std::span(tokens).first(520)), rows(expected, 0, 520)));
+    for (size_t i = 520; i < 530; ++i) {
+      EXPECT_TRUE(same_bits(runner.logits(sequence, {&tokens[i], 1}), rows(expected, i, 1)))
+          << threads << " threads, position " << i;
+    }
+  }
+}
+
+TEST_P(Exactness, ACachesCapacityIsNotItsLength) {
+  const std::vector<TokenId> tokens = random_tokens(6, 3);
+  std::vector<TokenId> changed = tokens;
+  changed[5] = token_at((index_of(tokens[5]) + 1) % kTinyVocabulary);
+  const std::vector<float> expected = cold(tokens);
+  for (const size_t slots : {16, 48, 256}) {
+    TinyRunner runner(tiny, {.kv = options.kv, .page_tokens = slots});
+    EXPECT_TRUE(same_bits(runner.logits(tokens), expected)) << slots;
+    const std::vector<float> found = runner.logits(changed);
+    EXPECT_TRUE(same_bits(rows(found, 0, 5), rows(expected, 0, 5))) << slots;
+    EXPECT_FALSE(same_bits(rows(found, 5, 1), rows(expected, 5, 1))) << slots;
+  }
+}
+
+TEST_P(Exactness, ABlockAfterCachedTokensEqualsOnePassWhateverLiesBeyondIt) {
+  const std::vector<TokenId> tokens = random_tokens(56, 4);
+  const std::vector<float> expected = cold(tokens);
+  for (const size_t abandoned : {0, 15}) {
+    TinyRunner runner(tiny, options);
+    Sequence sequence(runner.pages);
+    runner.logits(sequence, std::span(tokens).first(48));
+    runner.logits(sequence, random_tokens(abandoned, 5));
+    sequence.truncate(Position{48});
+    EXPECT_TRUE(
+        same_bits(runner.logits(sequence, std::span(tokens).subspan(48)), rows(expected, 48, 8)));
+  }
+}
+
+TEST_P(Exactness, UnwrittenMemoryNeverReachesASum) {
+  for (const size_t count : {1, 17, 131}) {
+    const std::vector<TokenId> tokens = random_tokens(count, 6);
+    TinyRunner runner(tiny, options, {.threads = 2, .chunk = 129});
+    std::vector<Page> pages(8);
+    for (Page& page : pages) {
+      page = runner.pages.allocate();
+      std::fill_n(page.get(), runner.pages.page_bytes(), std::byte{0xFF});
+    }
+    pages.clear();
+    runner.runner.poison_scratch();
+    EXPECT_TRUE(same_bits(runner.logits(tokens), cold(tokens))) << count;
+    EXPECT_EQ(runner.pages.pages_made(), 8);
+  }
+}
+
+TEST_P(Exactness, NeighboursInARaggedStepChangeNothing) {
+  constexpr size_t kSequences = 4, kTokens = 140;
+  TinyRunner runner(tiny, options, {.threads = 3});
+  std::vector<std::vector<TokenId>> tokens;
+  std::vector<std::vector<float>> expected;
+  std::vector<Sequence> sequences;
+  for (size_t s = 0; s < kSequences; ++s) {
+    expected.push_back(cold(tokens.emplace_back(random_tokens(kTokens, 10 + s))));
+    sequences.emplace_back(runner.pages);
+  }
+  Random random(7);
+  for (size_t remaining = kSequences * kTokens; remaining > 0;) {
+    std::vector<Span> step;
+    size_t wanted = 0;
+    for (size_t s = 0; s < kSequences; ++s) {
+      const Position start = sequences[s].end();
+      const size_t count = std::min(random.below(3 + 12 * s), kTokens - start.index);
+      step.push_back({&sequences[s], start, std::span(tokens[s]).subspan(start.index, count),
+                      random.below(count + 1)});
+      wanted += step.back().logit_rows;
+      remaining -= count;
+    }
+    runner.runner.forward(step, [&](const LogitsRow& row) {
+      --wanted;
+      EXPECT_GE(row.position + step[row.span].logit_rows, sequences[row.span].end());
+      EXPECT_TRUE(same_bits(row.values, rows(expected[row.span], row.position.index, 1)))
+          << "sequence " << row.span << ", position " << row.position.index;
+    });
+    ASSERT_EQ(wanted, 0);
+  }
+}
+
+TEST_P(Exactness, TheHostsFloatingPointModeChangesNothingAndIsKept) {
+  const std::vector<TokenId> tokens = random_tokens(20, 8);
+  const std::vector<float> expected = cold(tokens);
+  std::fesetround(FE_DOWNWARD);
+  const std::vector<float> found = TinyRunner(tiny, options, {.threads = 2}).logits(tokens);
+  EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_TRUE(same_bits(found, expected));
+}
+
+TEST(Forward, PagesAreTakenAsTokensArriveAndGivenBack) {
+  TinyRunner runner{TinyCheckpoint()};
+  EXPECT_EQ(runner.pages.pages_made(), 0);
+  {
+    Sequence sequence(runner.pages);
+    runner.logits(sequence, random_tokens(2 * kDefaultPageTokens + 1, 1));
+    EXPECT_EQ(runner.pages.pages_in_use(), 3);
+    sequence.truncate(Position{kDefaultPageTokens});
+    EXPECT_EQ(runner.pages.pages_in_use(), 1);
+  }
+  EXPECT_EQ(runner.pages.pages_in_use(), 0);
+}
+
+TEST(Forward, ASpanThatSkipsOrRepeatsAPositionIsStopped) {
+  TinyRunner runner{TinyCheckpoint()};
+  const std::vector<TokenId> tokens = random_tokens(4, 1);
+  Sequence sequence(runner.pages);
+  runner.logits(sequence, tokens);
+  for (const size_t start : {3, 5}) {
+    const Span span = {&sequence, Position{start}, tokens};
+    EXPECT_THROW(runner.runner.forward({&span, 1}, [](const LogitsRow&) {}), std::logic_error);
+  }
+  EXPECT_EQ(sequence.end(), Position{4});
+}
+
+TEST(Forward, AnUnknownTokenIsRefusedBeforeAnythingChanges) {
+  TinyRunner runner{TinyCheckpoint()};
+  Sequence sequence(runner.pages);
+  for (const int id : {-1, 70}) {
+    const TokenId tokens[] = {token_at(3), static_cast<TokenId>(id)};
+    EXPECT_TRUE(
+        raises(ErrorKind::kInvalidArgument, "0 to 69", [&] { runner.logits(sequence, tokens); }));
+  }
+  EXPECT_EQ(sequence.end(), Position{0});
+}
+
+}  // namespace
+}  // namespace lockstep
