@@ -1,9 +1,13 @@
 """Fixtures that locate the build, the optional test data and the real models."""
 
+import functools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+
+pytest.register_assert_rewrite("program")
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -33,3 +37,53 @@ def hub_model():
         return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
 
     return fetch
+
+
+@pytest.fixture(scope="session")
+def lockstep(build, tmp_path_factory):
+    from program import Program
+
+    return Program(build / "lockstep", tmp_path_factory.mktemp("program"))
+
+
+@pytest.fixture(scope="session")
+def smollm2(hub_model):
+    return hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """A llama.cpp checkout, built in its folder `build`."""
+    folder = os.environ.get("LOCKSTEP_LLAMA_CPP")
+    if not folder:
+        pytest.skip("LOCKSTEP_LLAMA_CPP is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Maps a name in checkpoints.CASES to its float32 checkpoint, which tests must not change."""
+    from checkpoints import CASES, build_model
+
+    @functools.cache
+    def save(name):
+        folder = tmp_path_factory.mktemp(name)
+        build_model(CASES[name]).save_pretrained(folder)
+        return folder
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def talker(tiny):
+    """A tiny checkpoint with a tokenizer and a chat template, which tests must not change."""
+    from checkpoints import add_tokenizer
+
+    add_tokenizer(tiny("llama-bytes"))
+    return tiny("llama-bytes")
+
+
+@pytest.fixture
+def own_talker(talker, tmp_path):
+    """A copy of `talker` for one test to change."""
+    return shutil.copytree(talker, tmp_path / "model")
