@@ -7,9 +7,9 @@
 namespace lockstep::jinja {
 
 inline constexpr size_t kMaxSourceBytes = size_t{512} << 10;
-inline constexpr size_t kMaxSourceNesting = 100;  // blocks and brackets within each other
-inline constexpr size_t kMaxTreeHeight = 250;     // the same, with chains such as a + b + c
-inline constexpr size_t kMaxEvaluationDepth = 1000;
+inline constexpr size_t kMaxSourceNesting = 100;    // blocks and brackets within each other
+inline constexpr size_t kMaxTreeHeight = 250;       // the same, with chains such as a + b + c
+inline constexpr size_t kMaxEvaluationDepth = 500;  // fits in 1 MiB of stack
 inline constexpr size_t kMaxValueDepth = 100;
 inline constexpr size_t kMaxRangeLength = 100'000;  // as in jinja2's sandbox
 
@@ -32,7 +32,7 @@ class Budget {
     steps_ += steps;
   }
   // For copying, comparing or searching memory.
-  void spend_copy(size_t bytes) { spend(1 + bytes / 32); }
+  void spend_copy(size_t bytes) { spend(1 + bytes / 128); }
   // For looking at each byte in turn.
   void spend_scan(size_t bytes) { spend(1 + bytes / 8); }
 

@@ -62,7 +62,7 @@ std::string spell_magnitude(Budget& budget, const Value& value, const Field& fie
   constexpr size_t kMaxPrecision = 100;
   const size_t precision = field.precision.value_or(6);
   if (field.type == 0 || field.type == 's' || precision > kMaxPrecision) fail_field(field.spelling);
-  const std::string digits =
+  std::string digits =
       fmt::format(fmt::runtime(fmt::format("{{:.{}{}}}", precision, field.type)), magnitude);
   budget.spend(kFieldSteps * digits.size());
   return digits;

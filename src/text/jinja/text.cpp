@@ -34,6 +34,9 @@ void Text::append_bytes(std::string_view bytes) {
   const size_t capacity = marked_.text.capacity();
   if (needed > capacity) {
     const size_t grown = std::max(needed, 2 * capacity);
+    // A large block comes fresh from the system, and faulting it in is slower than the copy.
+    constexpr size_t kLargeBytes = size_t{16} << 20;
+    if (grown >= kLargeBytes) charge_.budget().spend_scan(grown);
     charge_.add(grown - capacity);
     marked_.text.reserve(grown);
   }

@@ -160,7 +160,7 @@ TEST(Limits, LeaveLongChainsAndCyclesOfNamespacesSafeToDestroy) {
 }
 
 TEST(Limits, CountTheWorkOfLoopsAndFilters) {
-  const std::string big = "{% set big = 'ab' * 20000 %}{% set many = range(5000) | list %}";
+  const std::string big = "{% set big = 'ab' * 50000 %}{% set many = range(5000) | list %}";
   for (const char* work :
        {"range(999) | sum", "'c' in big", "big | length", "big[-1]", "big == big", "big | upper",
         "big | tojson", "big.strip('ab')", "many | sort", "-1 in many", "big.rfind('c')",
