@@ -20,7 +20,7 @@ AtomicFile::AtomicFile(const fs::path& path) : target_(path) {
   }
   if (fs::path resolved = fs::canonical(path, error); !error) target_ = std::move(resolved);
   const fs::path temporary = fmt::format("{}.{}.part", target_.native(), ::getpid());
-  file_.emplace(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+  file_.emplace(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, path);
   temporary_ = temporary;
 }
 

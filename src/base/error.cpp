@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/utf8.h"
+
 namespace lockstep {
 
 void raise_error(ErrorKind kind, fmt::string_view format, fmt::format_args args) {
@@ -27,17 +29,21 @@ std::string excerpt(std::string_view text) {
   return fmt::format("'{}...'", text.substr(0, end));
 }
 
-std::string printable(std::string_view text) {
+std::string printable(std::string_view text, std::string_view kept) {
   std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (c == '\n') {
+  while (!text.empty()) {
+    const size_t count = first_character_bytes(text);
+    const std::string_view character = text.substr(0, count == 0 ? 1 : count);
+    const bool is_control = character < " " || (character >= "\x7F" && character < "\xC2\xA0");
+    if (count > 0 && (!is_control || kept.find(character) != std::string_view::npos)) {
+      result += character;
+    } else if (character == "\n") {
       result += "\\n";
-    } else if (byte < 0x20 || byte == 0x7F) {
-      result += fmt::format("\\x{:02x}", byte);
     } else {
-      result += c;
+      for (const char c : character)
+        result += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
     }
+    text.remove_prefix(character.size());
   }
   return result;
 }

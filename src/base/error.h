@@ -25,8 +25,9 @@ template <class... Args>
 // Text from a file or a user for use in a message: in single quotes, and shortened with "...".
 std::string excerpt(std::string_view text);
 
-// `text` with its control characters escaped, safe to print on one line of a terminal.
-std::string printable(std::string_view text);
+// `text` with invalid UTF-8 and control characters escaped, apart from those in `kept`, so that it
+// cannot drive a terminal.
+std::string printable(std::string_view text, std::string_view kept = {});
 
 // Runs `work`, putting "subject: " before the message of any Error that it raises.
 template <class Work>

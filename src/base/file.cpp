@@ -22,8 +22,9 @@ void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view byte
 
 }  // namespace
 
-File::File(std::filesystem::path path, int flags)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(const std::filesystem::path& path, int flags, const std::filesystem::path& name)
+    : path_(name.empty() ? path : name),
+      descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail_system(errno, "open", path_.native());
 }
 

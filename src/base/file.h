@@ -12,8 +12,8 @@ namespace lockstep {
 // An open file descriptor.
 class File {
  public:
-  // `flags` are those of open(2); O_CLOEXEC is added.
-  File(std::filesystem::path path, int flags);
+  // `flags` are those of open(2); O_CLOEXEC is added. Errors call the file `name`, if there is one.
+  File(const std::filesystem::path& path, int flags, const std::filesystem::path& name = {});
   File(File&& other) noexcept
       : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&&) = delete;

@@ -30,8 +30,10 @@ Json parse_json(std::string_view text) {
   try {
     return Json::parse(text.data(), text.data() + text.size());
   } catch (const Json::parse_error& error) {
-    fail(ErrorKind::kCorrupt, "expected JSON, found {} at byte {}",
-         error.byte > text.size() ? "the end of the text" : "a syntax error", error.byte);
+    const std::string_view before = text.substr(0, error.byte - 1);
+    fail(ErrorKind::kCorrupt, "expected JSON, found {} at byte {}, on line {}",
+         error.byte > text.size() ? "the end of the text" : "a syntax error", error.byte,
+         std::count(before.begin(), before.end(), '\n') + 1);
   } catch (const Json::out_of_range&) {
     fail(ErrorKind::kCorrupt, "expected JSON, found a number that is too large");
   }

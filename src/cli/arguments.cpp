@@ -2,9 +2,13 @@
 
 #include <CLI/CLI.hpp>
 
+#include <sstream>
+
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "cli/terminal.h"
 #include "cli/values/values.h"
+#include "formats/metadata.h"
 #include "kernels/isa.h"
 #include "kernels/numerics.h"
 
@@ -119,8 +123,17 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
   raw->excludes(flags.text("--system", run.system, "TEXT", "The system message"));
   raw->excludes(flags.text("--chat-template", run.chat_template, "FILE",
                            "A Jinja template to use instead of the model's"));
-  raw->excludes(flags.text("--chat-template-kwargs", run.template_variables, "JSON",
-                           R"(Variables for the template, as in {"enable_thinking": false})"));
+  raw->excludes(flags.add("--chat-template-kwargs", "JSON",
+                          R"(Variables for the template, as in {"enable_thinking": false})",
+                          [&run](const std::string& text) {
+                            try {
+                              parse_json_metadata(text);
+                            } catch (const Error& error) {
+                              fail(ErrorKind::kInvalidArgument, "--chat-template-kwargs: {}",
+                                   error.what());
+                            }
+                            run.template_variables = text;
+                          }));
   raw->excludes(
       flags.add("--date", "YYYY-MM-DD", "The date that the template sees [today]",
                 [&run](const std::string& text) { run.date = parse_date("--date", text); }));
@@ -200,6 +213,18 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_numeric_flags(info, arguments.engine);
 }
 
+std::string explain(const CLI::App& app, const CLI::ParseError& error) {
+  const std::string message = error.what();
+  if (error.get_name() == "ArgumentMismatch" && message.ends_with(" missing")) {
+    return message.substr(0, message.find(':')) + " needs a value";
+  }
+  const std::vector<std::string> extras = app.remaining(true);
+  if (error.get_name() != "ExtrasError" || extras.empty()) return message;
+  if (extras[0].starts_with('-')) return "there is no flag " + excerpt(extras[0]);
+  if (app.get_subcommands().empty()) return "there is no command " + excerpt(extras[0]);
+  return excerpt(extras[0]) + " is one argument too many; put text with spaces in quotes";
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int count, const char* const* words) {
@@ -214,11 +239,13 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     app.parse(count, words);
     if (app.get_subcommands().empty()) throw CLI::CallForHelp();
   } catch (const CLI::Success& request) {
-    app.exit(request);
+    std::ostringstream help;
+    app.exit(request, help);
+    print(help.str());
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    fail(ErrorKind::kInvalidArgument, "{}; see `lockstep {}--help`", error.what(),
+    fail(ErrorKind::kInvalidArgument, "{}; see `lockstep {}--help`", explain(app, error),
          chosen.empty() ? "" : chosen[0]->get_name() + " ");
   }
   return arguments;

@@ -30,16 +30,6 @@ std::optional<ChatTemplate> choose_template(const Checkpoint& checkpoint, const 
   return chat_template;
 }
 
-// A model's text must not drive the terminal.
-std::string without_control_codes(std::string_view text) {
-  std::string safe;
-  for (const char& c : text) {
-    const std::string_view one(&c, 1);
-    safe += c == '\n' || c == '\t' ? std::string(one) : printable(one);
-  }
-  return safe;
-}
-
 class Conversation {
  public:
   Conversation(const Arguments& arguments, const Checkpoint& checkpoint)
@@ -92,7 +82,7 @@ class Conversation {
     request.progress = progress_bar();
     if (!arguments_.json) {
       request.on_text = [is_terminal = ::isatty(STDOUT_FILENO) != 0](std::string_view piece) {
-        print(is_terminal ? without_control_codes(piece) : piece);
+        print(is_terminal ? printable(piece, "\n\t") : piece);
       };
     }
     const GenerationResult result = generator_.generate(request);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/sampling/sampler.h"
 #include "lockstep/options.h"
 #include "models/settings.h"
 
@@ -45,6 +46,12 @@ GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint) {
     }
     if (const std::optional<bool> samples = values.flag("do_sample")) {
       sampling.temperature = *samples ? sampling.temperature.value_or(1) : 0;
+    }
+    try {
+      validate(sampling, SIZE_MAX);
+    } catch (const Error& error) {
+      fail(ErrorKind::kCorrupt, "in {}, {}",
+           is_gguf ? "general.sampling" : "generation_config.json", error.what());
     }
     if (values.contains("max_new_tokens")) {
       defaults.max_tokens = values.size("max_new_tokens", kMaxContextTokens);

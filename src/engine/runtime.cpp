@@ -24,11 +24,14 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options)
       kernels_(kernel_table(isa_)),
       pool_(options.threads ? *options.threads : available_cores()),
       model_(plan_model(checkpoint, {options.quant, options.kv})),
-      context_tokens_(
-          checked_tokens("context", options.context_tokens.value_or(model_.context_tokens),
-                         model_.position_embedding ? model_.context_tokens : kMaxContextTokens)),
+      context_tokens_(checked_tokens(
+          "context", options.context_tokens.value_or(model_.context_tokens), kMaxContextTokens)),
       chunk_tokens_(checked_tokens("chunk", options.chunk_tokens, kMaxChunkTokens)),
       pages_(model_.options.page_tokens, model_.page_bytes) {
+  if (model_.position_embedding && context_tokens_ > model_.context_tokens) {
+    fail(ErrorKind::kInvalidArgument, "--ctx is {}, but the model has learned only {} positions",
+         context_tokens_, model_.context_tokens);
+  }
   if (isa_ != Isa::kScalar) self_check(kernels_);
 }
 

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxKeyBytes = 1024;
 
 constexpr std::array<std::string_view, std::variant_size_v<Metadata::Value>> kTypeNames = {
-    "true or false",      "an integer",        "a number",         "a string",
+    "true or false",      "an integer",        "a real number",    "a string",
     "a list of integers", "a list of numbers", "a list of strings"};
 
 template <class T>
@@ -53,6 +53,27 @@ void flatten(const Json& value, const std::string& key, Metadata& out) {
       flatten(item.value(), key.empty() ? item.key() : key + "." + item.key(), out);
     }
   }
+}
+
+// Python writes Infinity and NaN, which JSON lacks. They become a huge number and null.
+std::string as_strict_json(std::string_view text) {
+  std::string strict;
+  bool in_string = false;
+  while (!text.empty()) {
+    size_t count = in_string && text[0] == '\\' ? 2 : 1;
+    if (text[0] == '"') in_string = !in_string;
+    if (!in_string && text.starts_with("Infinity")) {
+      strict += "1.00e300";
+      count = 8;
+    } else if (!in_string && text.starts_with("NaN")) {
+      strict += "null";
+      count = 3;
+    } else {
+      strict += text.substr(0, count);
+    }
+    text.remove_prefix(std::min(count, text.size()));
+  }
+  return strict;
 }
 
 }  // namespace
@@ -126,7 +147,7 @@ size_t Metadata::size(std::string_view key, size_t limit, std::optional<size_t> 
 }
 
 Metadata parse_json_metadata(std::string_view text) {
-  const Json root = parse_json(text);
+  const Json root = parse_json(as_strict_json(text));
   if (!root.is_object()) {
     fail(ErrorKind::kCorrupt, "expected a JSON object, found {}", root.type_name());
   }

@@ -1,6 +1,7 @@
 #include "kernels/attention_driver.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.h"
 #include "kernels/kv_store.h"
@@ -83,6 +84,11 @@ void AttentionDriver::prepare_row(const Attention& attention, const AttentionSpa
     orient(query, attention.query_norm);
     kernels_.scale(query, attention.scale, width);
     match_stored_basis(kernels_, layout, query);
+  }
+  // Storing makes these finite, so the fault has to reach the logits by way of the query.
+  if (!kernels_.all_finite(attention.keys[row], attention.keys.width) ||
+      !kernels_.all_finite(attention.values[row], attention.values.width)) {
+    attention.queries[row][0] = std::numeric_limits<float>::quiet_NaN();
   }
   const size_t position = span.start.index + (row - span.first_row);
   for (size_t head = 0; head < attention.placement.kv_heads; ++head) {

@@ -7,13 +7,23 @@
 namespace lockstep {
 namespace {
 
-// `transformers` has kept these in rope_scaling, in rope_parameters and at the top level.
+// `transformers` has kept these in rope_scaling, in rope_parameters and at the top level. Model
+// cards tell users to add a rope_scaling, so that comes first.
 class RotarySettings {
  public:
-  explicit RotarySettings(const Settings& settings) : settings_(settings) {}
+  explicit RotarySettings(const Settings& settings) : settings_(settings) {
+    const bool is_older =
+        settings.has({"rope_scaling.type", ""}) || settings.has({"rope_scaling.rope_type", ""});
+    group_ = is_older ? "rope_scaling." : "rope_parameters.";
+  }
 
   Name operator()(const std::string& key, const std::string& gguf = "") const {
-    for (const char* group : {"rope_scaling.", "rope_parameters."}) {
+    return {group_ + key, gguf};
+  }
+
+  // For the settings that are not part of the scaling.
+  [[nodiscard]] Name anywhere(const std::string& key, const std::string& gguf = "") const {
+    for (const std::string& group : {group_, std::string("rope_parameters.")}) {
       if (settings_.has({group + key, gguf})) return {group + key, gguf};
     }
     return {key, gguf};
@@ -21,6 +31,7 @@ class RotarySettings {
 
  private:
   const Settings& settings_;
+  std::string group_;
 };
 
 void read_yarn(const Settings& settings, double theta, Model& model) {
@@ -56,10 +67,10 @@ void read_rotary(ModelBuilder& builder, size_t head_width) {
   const RotarySettings name(settings);
   Model& model = builder.model();
 
-  const double share = std::min(1.0, settings.positive(name("partial_rotary_factor"), 1));
+  const double share = std::min(1.0, settings.positive(name.anywhere("partial_rotary_factor"), 1));
   const size_t width = settings.size({"", "rope.dimension_count"}, head_width,
                                      static_cast<size_t>(static_cast<double>(head_width) * share));
-  const double theta = settings.positive(name("rope_theta", "rope.freq_base"), 10000);
+  const double theta = settings.positive(name.anywhere("rope_theta", "rope.freq_base"), 10000);
   if (width % 2 != 0 || theta <= 1) {
     fail(ErrorKind::kCorrupt,
          "rotary positions need an even width and a base above 1, but these are {} and {}", width,

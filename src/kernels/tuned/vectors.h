@@ -77,19 +77,20 @@ HWY_INLINE Floats load(const int8_t* at) {
 
 HWY_INLINE void store(Floats values, float* at) { hn::StoreU(values, kFloats, at); }
 
-// Asks for kBytes of memory, kDistance ahead of `at`. The address need not be valid.
+// Asks for kBytes of memory, kDistance ahead of `at`. The address need not be valid. They go to the
+// L2 cache, since L1 tracks too few misses at once to keep up with the memory.
 template <size_t kBytes, size_t kDistance>
 HWY_INLINE void prefetch(const void* at) {
   const auto address = reinterpret_cast<uintptr_t>(at) + kDistance;
   LOCKSTEP_UNROLL
   for (size_t line = 0; line < kBytes; line += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie beyond the allocation
-    __builtin_prefetch(reinterpret_cast<const void*>(address + line));
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line), 0, 2);
   }
 }
 
 // How far ahead of their use weights are fetched.
-inline constexpr size_t kPrefetchBytes = 4096;
+inline constexpr size_t kPrefetchBytes = 2304;
 
 // maths::exp, in each lane.
 template <class Tag>

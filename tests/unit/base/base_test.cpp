@@ -22,6 +22,11 @@ TEST(Errors, AMessageIsOneLineWithoutControlCodes) {
   }));
 }
 
+TEST(Errors, OnlyValidPrintableTextPassesUnescaped) {
+  EXPECT_EQ(printable("é€😀\t\xE9 \xC2\x9B \xED\xA0\x80", "\t"),
+            "é€😀\t\\xe9 \\xc2\\x9b \\xed\\xa0\\x80");
+}
+
 TEST(Errors, AnExcerptEndsBetweenCharacters) {
   const std::string start(79, 'a');
   EXPECT_EQ(excerpt(start + "éé"), "'" + start + "...'");

@@ -112,6 +112,13 @@ TEST(Metadata, FlattensJsonAndChecksTypes) {
   EXPECT_TRUE(raises(ErrorKind::kCorrupt, "'g' is missing", [&] { (void)values.size("g", 9); }));
 }
 
+TEST(Metadata, AcceptsTheConstantsThatPythonWrites) {
+  const Metadata values = parse_json_metadata(R"({"a": [0.0, Infinity], "b": NaN, "c": "\"NaN"})");
+  EXPECT_GT(values.numbers("a")[1], 1e200);
+  EXPECT_FALSE(values.contains("b"));
+  EXPECT_EQ(values.text("c"), "\"NaN");
+}
+
 TEST(Checkpoint, JoinsShardsAndChecksTheirIndex) {
   const TempFolder folder;
   folder.write("config.json", "{}");

@@ -104,12 +104,15 @@ TEST_P(Attending, NoKeysGivePositiveZeros) {
   EXPECT_TRUE(same_bits(outputs, std::vector<float>(8, 0.0f)));
 }
 
-TEST_P(Attending, StoredValuesAreFinite) {
+TEST_P(Attending, WhatIsNotFiniteFailsItsOwnRowAndIsStoredFinite) {
   for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
-    const std::vector<float> outputs = Bench(kernels, type, 4, 1, 1)
-                                           .attend(0, {0, 0, 0, 0}, {INFINITY, NAN, -1e30f, 1},
-                                                   {NAN, -INFINITY, 1e9f, 1}, causal(0, 1));
-    for (const float output : outputs) EXPECT_TRUE(std::isfinite(output));
+    Bench bench(kernels, type, 4, 1, 1);
+    const std::vector<float> zeros(4);
+    const std::vector<float> own =
+        bench.attend(0, zeros, {INFINITY, NAN, -1e30f, 1}, {NAN, -INFINITY, 1e9f, 1}, causal(0, 1));
+    EXPECT_FALSE(kernels.all_finite(own.data(), 4));
+    const std::vector<float> next = bench.attend(1, zeros, zeros, zeros, causal(1, 1));
+    EXPECT_TRUE(kernels.all_finite(next.data(), 4));
   }
 }
 
