@@ -19,5 +19,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tuned_kernels(avx2 -march=haswell -mtune=znver3)
   tuned_kernels(avx512 -march=cascadelake -mtune=icelake-server)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  tuned_kernels(neon -march=armv8.2-a+dotprod)
+  # Highway marks its NEON functions as needing the crypto extension; none that we call uses it.
+  tuned_kernels(neon -march=armv8.2-a+dotprod+crypto)
 endif()
