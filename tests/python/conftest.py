@@ -62,13 +62,18 @@ def llama_cpp():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Maps a name in checkpoints.CASES to its float32 checkpoint, which tests must not change."""
-    from checkpoints import CASES, build_model
+    """Maps a case's name to its float32 checkpoint, which tests must not change."""
+    import ricursive
+    from cases import CASES
+    from checkpoints import build_model
 
     @functools.cache
     def save(name):
         folder = tmp_path_factory.mktemp(name)
-        build_model(CASES[name]).save_pretrained(folder)
+        if name in ricursive.CASES:
+            ricursive.save(name, folder)
+        else:
+            build_model(CASES[name]).save_pretrained(folder)
         return folder
 
     return save
@@ -87,3 +92,16 @@ def talker(tiny):
 def own_talker(talker, tmp_path):
     """A copy of `talker` for one test to change."""
     return shutil.copytree(talker, tmp_path / "model")
+
+
+@pytest.fixture(scope="session", params=["scalar", "avx2", "avx512", "neon"])
+def isa(request, lockstep, tiny):
+    """Each instruction set that this CPU has."""
+    from program import UNSUPPORTED, assert_refused
+
+    flags = ["--tokens", 1, "--out", "/dev/null", "--isa", request.param]
+    result = lockstep.attempt("logits", tiny("llama"), *flags)
+    if result.returncode != 0:
+        assert_refused(result, UNSUPPORTED, request.param, "CPU")
+        pytest.skip(f"this CPU has no {request.param}")
+    return request.param

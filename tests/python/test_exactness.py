@@ -4,7 +4,7 @@ import functools
 
 import pytest
 from checkpoints import prompt_for
-from program import UNSUPPORTED, assert_refused, assert_same_bits
+from program import assert_same_bits
 
 LENGTH = 600
 SETUPS = [
@@ -61,16 +61,6 @@ def test_keep_gives_the_last_rows(logits, keep):
 @pytest.mark.parametrize("length", [1, 129, 513])
 def test_later_tokens_change_no_earlier_row(logits, length):
     assert_same_bits(logits(length=length), logits()[:length])
-
-
-@pytest.fixture(scope="module", params=["scalar", "avx2", "avx512", "neon"])
-def isa(request, lockstep, tiny):
-    flags = ["--tokens", 1, "--out", "/dev/null", "--isa", request.param]
-    result = lockstep.attempt("logits", tiny("llama"), *flags)
-    if result.returncode != 0:
-        assert_refused(result, UNSUPPORTED, request.param, "CPU")
-        pytest.skip(f"this CPU has no {request.param}")
-    return request.param
 
 
 @pytest.mark.parametrize("name", ["llama-blocks", "gpt2-blocks"])

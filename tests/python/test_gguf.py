@@ -4,12 +4,15 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from checkpoints import CASES, build_model, logits_of, prompt_for, reference_logits
+from cases import CASES
+from checkpoints import build_model, logits_of, prompt_for, reference_logits
 from gguf_files import FIXTURES, take_weights, write_gguf
 from program import TOLERANCE, assert_same_bits, relative_error
 from transformers.pytorch_utils import Conv1D
 
 CONVERTED = [name for name in CASES if (FIXTURES / f"{name}.gguf").exists()]
+# The converter stores values that it has rounded itself: llama3's frequencies, and -exp(A_log).
+ROUNDED = ("llama-llama3", "qwen3_5", "granite", "nemotron_h")
 BLOCKS = ["llama-blocks", "qwen3-blocks-tied", "gpt2-blocks"]
 
 
@@ -23,12 +26,18 @@ def test_converted_float32_logits_match_transformers(lockstep, name):
     assert relative_error(logits, reference_logits(name)) < TOLERANCE
 
 
-# For llama3 scaling, the converter stores frequencies that it has rounded itself.
-@pytest.mark.parametrize("name", [name for name in CONVERTED if name != "llama-llama3"])
+@pytest.mark.parametrize("name", [name for name in CONVERTED if not name.startswith(ROUNDED)])
 def test_a_converted_file_gives_the_bits_of_its_checkpoint(lockstep, tiny, name):
     tokens = prompt_for(name)
     converted = lockstep.logits(FIXTURES / f"{name}.gguf", tokens, "--kv", "f32")
     assert_same_bits(converted, lockstep.logits(tiny(name), tokens, "--kv", "f32"))
+
+
+def test_an_mtp_block_changes_no_bit(lockstep):
+    path, tokens = FIXTURES / "qwen3_5-tied.mtp.gguf", prompt_for("qwen3_5-tied")
+    assert "blk.2.nextn.eh_proj.weight" in {tensor.name for tensor in gguf.GGUFReader(path).tensors}
+    plain = lockstep.logits(FIXTURES / "qwen3_5-tied.gguf", tokens)
+    assert_same_bits(lockstep.logits(path, tokens), plain)
 
 
 @pytest.mark.parametrize("kind", ["F16", "BF16"])

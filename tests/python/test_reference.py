@@ -5,14 +5,15 @@ import shutil
 
 import pytest
 import torch
+from cases import CASES, FULL, SLIDING
 from checkpoints import (
-    CASES,
     build_model,
     edit_json,
     load_model,
     logits_of,
     prompt_for,
     reference_logits,
+    scales_by_one_plus_weight,
 )
 from program import TOLERANCE, assert_same_bits, relative_error
 
@@ -22,6 +23,7 @@ SCALED = [
     if case.settings.get("rope_parameters", {}).get("rope_type", "default") != "default"
 ]
 WIDE = [name for name in CASES if "-wide" in name]
+MULTIPLIED = ["embedding", "attention", "residual"]
 FAR = 10 * TOLERANCE
 
 
@@ -92,17 +94,72 @@ class TestTheCasesWouldShowAMistake:
         model = build_model(CASES[name].but(rope_parameters=parameters))
         assert relative_error(logits_of(model, prompt_for(name)), reference_logits(name)) > FAR
 
-    @pytest.mark.parametrize("name", ["llama-biased", "qwen2", "qwen3", "gpt2"])
+    @pytest.mark.parametrize(
+        "name",
+        [
+            *("llama-biased", "qwen2", "qwen3", "gpt2"),
+            *("qwen3_5-biased", "granite-biased", "nemotron_h-biased", "lfm2-biased"),
+            "gemma3-scaled",
+        ],
+    )
     def test_in_any_norm_or_bias(self, name):
         model = build_model(CASES[name])
         for tensor, parameter in model.named_parameters():
             if parameter.dim() > 1:
                 continue
             kept = parameter.data
-            parameter.data = torch.full_like(kept, 0 if tensor.endswith("bias") else 1)
+            module = model.get_submodule(tensor.rpartition(".")[0])
+            adds = tensor.endswith("bias") or scales_by_one_plus_weight(module)
+            parameter.data = torch.full_like(kept, 0 if adds else 1)
             logits = logits_of(model, prompt_for(name))
             parameter.data = kept
             assert relative_error(logits, reference_logits(name)) > FAR, tensor
+
+    @pytest.mark.parametrize(
+        ("name", "changes"),
+        [
+            *(("granite", {f"{part}_multiplier": 1.0}) for part in MULTIPLIED),
+            ("granite", {"logits_scaling": 1.0}),
+            ("granite", {"position_embedding_type": "rope"}),
+            ("granite-limited", {"time_step_limit": [0.0, 0.9]}),
+            ("granite-limited", {"time_step_limit": [0.4, 99.0]}),
+            ("nemotron_h-limited", {"time_step_limit": [0.0, 0.9]}),
+            ("nemotron_h-limited", {"time_step_limit": [0.4, 99.0]}),
+            ("qwen3_5", {"rope_parameters": {"partial_rotary_factor": 1.0, "rope_theta": 500.0}}),
+            ("gemma3", {"sliding_window": 9}),
+            ("gemma3", {"sliding_window_pattern": 5}),
+            ("gemma3-capped", {"final_logit_softcapping": None}),
+            ("gemma3-scaled", {"sliding_window": 151}),
+            ("gemma3-scaled", {"query_pre_attn_scalar": 12}),
+            ("mistral-window", {"sliding_window": 38}),
+            ("qwen2-window", {"sliding_window": 21}),
+            ("qwen2-window", {"max_window_layers": 0}),
+            ("qwen2-unused-window", {"use_sliding_window": True}),
+        ],
+        ids=lambda value: next(iter(value)) if isinstance(value, dict) else value,
+    )
+    def test_in_one_setting(self, name, changes):
+        logits = logits_of(build_model(CASES[name].but(**changes)), prompt_for(name))
+        assert relative_error(logits, reference_logits(name)) > FAR
+
+    @pytest.mark.parametrize("name", ["gemma3", "gemma3-scaled"])
+    @pytest.mark.parametrize(("layers", "other"), [(FULL, SLIDING), (SLIDING, FULL)])
+    def test_in_which_layers_scale_their_rope(self, name, layers, other):
+        ropes = CASES[name].settings["rope_parameters"]
+        wrong = ropes[other] | {"rope_theta": ropes[layers]["rope_theta"]}
+        model = build_model(CASES[name].but(rope_parameters=ropes | {layers: wrong}))
+        assert relative_error(logits_of(model, prompt_for(name)), reference_logits(name)) > FAR
+
+    @pytest.mark.parametrize("size", ["", "-wide"])
+    @pytest.mark.parametrize("family", ["qwen3_5", "granite", "nemotron_h"])
+    def test_in_what_the_recurrent_state_keeps_of_the_first_token(self, family, size):
+        """With attention silenced, nothing else reaches from the first of 300 rows to the last."""
+        model, tokens = build_model(CASES[family + size]), prompt_for(family + size)
+        for tensor, parameter in model.named_parameters():
+            if "o_proj" in tensor:
+                parameter.data.zero_()
+        changed = logits_of(model, [tokens[0] + 1, *tokens[1:]])
+        assert relative_error(changed[-1], logits_of(model, tokens)[-1]) > FAR
 
     @pytest.mark.parametrize("name", WIDE)
     def test_in_attention_to_distant_keys(self, name):

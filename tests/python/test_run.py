@@ -6,7 +6,8 @@ import re
 import shlex
 
 import pytest
-from checkpoints import CASES, build_model
+from cases import CASES
+from checkpoints import build_model
 from gguf_files import FIXTURES
 from transformers import AutoTokenizer
 
