@@ -8,6 +8,7 @@ lockstep_library(formats formats FUZZED PUBLIC lockstep_base)
 lockstep_library(state state PUBLIC lockstep_base)
 lockstep_library(layers layers PUBLIC lockstep_kernels)
 lockstep_library(models models FUZZED PUBLIC lockstep_formats lockstep_layers lockstep_state)
+lockstep_library(scheduling engine/scheduling PUBLIC lockstep_state)
 lockstep_library(sampling engine/sampling PUBLIC lockstep_kernels)
 
 if(LOCKSTEP_CORE_ONLY)
@@ -19,15 +20,16 @@ lockstep_library(tokenizer text/tokenizer FUZZED PUBLIC lockstep_formats
                  PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 lockstep_library(jinja text/jinja FUZZED PUBLIC lockstep_base PRIVATE PkgConfig::utf8proc)
 lockstep_library(chat text/chat FUZZED PUBLIC lockstep_formats PRIVATE lockstep_jinja)
-lockstep_library(engine engine PUBLIC lockstep_models lockstep_sampling lockstep_tokenizer
-                 lockstep_chat)
+lockstep_library(engine engine PUBLIC lockstep_models lockstep_sampling lockstep_scheduling
+                 lockstep_tokenizer lockstep_chat lockstep_hub)
+add_library(lockstep::engine ALIAS lockstep_engine)
 lockstep_library(cli_values cli/values FUZZED PUBLIC lockstep_base)
 
 if(NOT LOCKSTEP_SANITIZE)
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
   add_executable(lockstep ${cli_sources})
   target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(lockstep PRIVATE lockstep_engine lockstep_hub lockstep_cli_values
+  target_link_libraries(lockstep PRIVATE lockstep_engine lockstep_cli_values
                                          CLI11::CLI11 PkgConfig::libedit)
   # Parsing flags takes no time, and optimising CLI11 takes a lot.
   set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

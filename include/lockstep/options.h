@@ -10,6 +10,7 @@ enum class Isa { kScalar, kAvx2, kAvx512, kNeon };
 enum class Quant { kNone, kQ8_0, kQ4_0 };
 enum class KvType { kF16, kF32, kQ8_0 };
 
+inline constexpr size_t kMaxParallel = 1024;
 inline constexpr size_t kMaxChunkTokens = 65536;
 inline constexpr size_t kMaxContextTokens = size_t{1} << 24;  // float32 holds each position
 
@@ -23,6 +24,12 @@ struct EngineOptions {
   std::optional<Isa> isa;                // by default, the best that the CPU has
   size_t chunk_tokens = 512;             // the most tokens in one step
   std::optional<size_t> context_tokens;  // by default, the model's own
+  size_t parallel = 8;                   // requests that run at once; the rest wait
+  bool prefix_cache = true;              // whether requests reuse what others have computed
+  // For pages of keys and values and running requests' state, and for snapshots, which may have 0.
+  // By default they are shares of the memory that is left after the weights.
+  std::optional<size_t> cache_bytes;
+  std::optional<size_t> snapshot_bytes;
 };
 
 }  // namespace lockstep

@@ -17,6 +17,7 @@ constexpr TokenId token_at(size_t index) { return static_cast<TokenId>(index); }
 struct Position {
   size_t index = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison
   constexpr auto operator<=>(const Position&) const = default;
   constexpr Position operator+(size_t tokens) const { return {index + tokens}; }
 };

@@ -50,6 +50,18 @@ class Flags {
         [=, &target](const std::string& text) { target = parse_whole(flag, text, low, high); });
   }
 
+  void turn_off(const std::string& flag, bool& target, const std::string& help) {
+    command_
+        .add_flag_callback(
+            flag, [&target] { target = false; }, help)
+        ->group(group_);
+  }
+
+  void size(const std::string& flag, std::optional<size_t>& target, const std::string& help) {
+    add(flag, "SIZE", help,
+        [=, &target](const std::string& text) { target = parse_size(flag, text); });
+  }
+
   void real(const std::string& flag, std::optional<float>& target, const std::string& help) {
     add(flag, "X", help,
         [=, &target](const std::string& text) { target = parse_real(flag, text); });
@@ -85,6 +97,11 @@ void add_engine_flags(CLI::App& command, EngineOptions& options) {
   flags.whole("--chunk", options.chunk_tokens, 1, kMaxChunkTokens, "Tokens in one step [512]");
   flags.whole("--ctx", options.context_tokens, 1, kMaxContextTokens,
               "Tokens in the context [the model's]");
+  flags.size("--cache-ram", options.cache_bytes,
+             "Memory for keys, values and running state, as in 512M [from what is free]");
+  flags.size("--snapshot-ram", options.snapshot_bytes,
+             "Memory for snapshots of recurrent and windowed state [from what is free]");
+  flags.turn_off("--no-prefix-cache", options.prefix_cache, "Compute every prompt from its start");
 }
 
 void add_sampling_flags(CLI::App& command, SamplingOptions& sampling, StopOptions& stop) {
@@ -214,7 +231,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 }
 
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
-  const std::string message = error.what();
+  std::string message = error.what();
   if (error.get_name() == "ArgumentMismatch" && message.ends_with(" missing")) {
     return message.substr(0, message.find(':')) + " needs a value";
   }

@@ -1,10 +1,8 @@
 // The commands. Each returns its exit code, or raises an Error.
 #pragma once
 
-#include <filesystem>
-
 #include "cli/arguments.h"
-#include "formats/checkpoint.h"
+#include "engine/open_model.h"
 
 namespace lockstep::cli {
 
@@ -18,8 +16,7 @@ int bench(const Arguments& arguments);
 int pull(const Arguments& arguments);
 int info(const Arguments& arguments);
 
-// Opens MODEL, after downloading what the cache lacks.
-Checkpoint open_model(const std::string& model,
-                      CheckpointParts parts = CheckpointParts::kSettingsAndTensors);
+// With progress and notices on the terminal.
+HubRequest hub_request(HubFiles files = HubFiles::kAll);
 
 }  // namespace lockstep::cli

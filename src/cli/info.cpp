@@ -1,6 +1,6 @@
 // `lockstep info`.
 #include "base/error.h"
-#include "base/list_text.h"
+#include "base/message_text.h"
 #include "cli/commands.h"
 #include "cli/json_line.h"
 #include "cli/terminal.h"
@@ -33,11 +33,13 @@ std::string outcome_of(FunctionRef<std::string()> attempt) {
 }  // namespace
 
 int info(const Arguments& arguments) {
-  const Checkpoint checkpoint = open_model(arguments.model);
+  const Checkpoint checkpoint = open_model(arguments.model, hub_request());
   const Model model = plan_model(checkpoint, {arguments.engine.quant, arguments.engine.kv});
   const std::string_view format = checkpoint.format == Format::kGguf ? "GGUF" : "safetensors";
   const std::string_view kv = kKvNames[static_cast<size_t>(model.options.kv)];
-  const size_t token_bytes = model.page_bytes / model.options.page_tokens;
+  const StateLayout& state = model.state;
+  const size_t token_bytes = state.page_bytes / state.page_tokens;
+  const size_t window_bytes = state.window_page_bytes / state.page_tokens * state.window_tokens;
   const bool is_tied = model.token_embedding.shared != nullptr;
   const std::string tokenizer =
       outcome_of([&] { return fmt::format("{} tokens", load_tokenizer(checkpoint).size()); });
@@ -59,6 +61,9 @@ int info(const Arguments& arguments) {
               .whole("weight_bytes", model.weights->bytes())
               .text("kv", kv)
               .whole("kv_bytes_per_token", token_bytes)
+              .whole("window_tokens", state.window_tokens)
+              .whole("window_bytes", window_bytes)
+              .whole("recurrent_bytes", state.recurrent_bytes)
               .text("tokenizer", tokenizer)
               .text("chat_template", chat_template)
               .text("isa", name_of(best_isa()))
@@ -78,6 +83,12 @@ int info(const Arguments& arguments) {
   row("context", fmt::format("{} tokens", model.context_tokens));
   row("weights", fmt::format("{} ({})", format_bytes(model.weights->bytes()), weight_types(model)));
   row("KV cache", fmt::format("{} a token ({})", format_bytes(token_bytes), kv));
+  if (state.window_tokens > 0) {
+    row("window",
+        fmt::format("{} tokens, {} a sequence", state.window_tokens, format_bytes(window_bytes)));
+  }
+  if (state.recurrent_bytes > 0)
+    row("recurrent", format_bytes(state.recurrent_bytes) + " a sequence or snapshot");
   row("tokenizer", tokenizer);
   row("chat template", chat_template);
   row("kernels", fmt::format("{}, numerics version {}", name_of(best_isa()), kNumericsVersion));

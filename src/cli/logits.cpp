@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "cli/values/values.h"
-#include "engine/runtime.h"
+#include "lockstep/engine.h"
 
 namespace lockstep::cli {
 namespace {
@@ -23,29 +23,30 @@ std::string npy_header(size_t rows, size_t columns) {
 
 int logits(const Arguments& arguments) {
   const std::string& list = arguments.logits.tokens;
-  const std::vector<TokenId> tokens = parse_tokens(
+  Request request;
+  request.prompt = parse_tokens(
       "--tokens", list.starts_with('@') ? read_text_file(list.substr(1), kMaxInputBytes) : list);
-  const size_t rows = std::min(tokens.size(), arguments.logits.keep.value_or(tokens.size()));
+  request.stop.max_tokens = 0;
+  const size_t tokens = request.prompt.size();
+  request.logit_rows = std::min(tokens, arguments.logits.keep.value_or(tokens));
 
-  Runtime runtime(open_model(arguments.model), arguments.engine);
-  require_known_tokens(runtime.model(), tokens);
-  runtime.require_room(tokens.size(), "the list has");
-  AtomicFile out(arguments.logits.out);
+  EngineOptions options = arguments.engine;
+  options.prefix_cache = false;  // there is no second request
   const ProgressCallback progress = progress_bar();
-  runtime.load(progress);
-
-  out.write(npy_header(rows, runtime.model().vocabulary));
-  const auto write_row = [&](const LogitsRow& row) {
-    const std::span<const float> values = row.checked();
+  Engine engine(arguments.model, options, {.progress = progress, .notice = notice});
+  engine.validate(request);
+  AtomicFile out(arguments.logits.out);
+  out.write(npy_header(request.logit_rows, engine.limits().vocabulary));
+  request.on_logits = [&](Position, std::span<const float> values) {
     out.write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
   };
-  const auto report = [&](size_t done) {
-    if (progress) progress({"prompt", done, tokens.size(), ProgressUnit::kTokens});
-    return true;
-  };
-  Sequence sequence(runtime.pages());
-  runtime.extend(sequence, tokens, rows, write_row, report);
-  report(tokens.size());
+
+  Generation generation = engine.submit(std::move(request));
+  if (progress) progress({"prompt", 0, tokens, ProgressUnit::kTokens});
+  while (const std::optional<Update> update = generation.next()) {
+    if (progress) progress({"prompt", update->prompt_tokens_done, tokens, ProgressUnit::kTokens});
+  }
+  if (progress) progress({"prompt", tokens, tokens, ProgressUnit::kTokens});
   out.commit();
   return 0;
 }

@@ -7,9 +7,8 @@
 #include "cli/json_line.h"
 #include "cli/line_editor.h"
 #include "cli/terminal.h"
-#include "engine/generator.h"
-#include "engine/model_text.h"
 #include "engine/sampling/sampler.h"
+#include "lockstep/engine.h"
 
 namespace lockstep::cli {
 namespace {
@@ -18,37 +17,38 @@ namespace {
 constexpr std::string_view kFinishNames[] = {"end_token", "stop_string", "max_tokens",
                                              "context_full", "cancelled"};
 
-std::optional<ChatTemplate> choose_template(const Checkpoint& checkpoint, const RunArguments& run) {
-  if (run.raw) return std::nullopt;
-  std::optional<std::string> source;
-  if (run.chat_template) source = read_text_file(*run.chat_template, kMaxInputBytes);
-  std::optional<ChatTemplate> chat_template = load_chat_template(checkpoint, source);
-  if (!chat_template && run.system) {
-    fail(ErrorKind::kInvalidArgument,
-         "--system needs a chat template, and the model has none; give one with --chat-template");
-  }
-  return chat_template;
+Engine open_engine(const Arguments& arguments, bool is_chat) {
+  LoadOptions load = {.progress = progress_bar(), .notice = notice};
+  if (arguments.run.chat_template)
+    load.chat_template = read_text_file(*arguments.run.chat_template, kMaxInputBytes);
+  EngineOptions options = arguments.engine;
+  options.prefix_cache &= is_chat;  // one answer has nothing to reuse
+  return Engine(arguments.model, options, load);
 }
 
 class Conversation {
  public:
-  Conversation(const Arguments& arguments, const Checkpoint& checkpoint)
+  Conversation(const Arguments& arguments, bool is_chat)
       : arguments_(arguments),
-        runtime_(checkpoint, arguments.engine),
-        tokenizer_(load_tokenizer(checkpoint)),
-        template_(choose_template(checkpoint, arguments.run)),
-        generator_(runtime_, tokenizer_, read_generation_defaults(checkpoint)) {
+        engine_(open_engine(arguments, is_chat)),
+        is_raw_(arguments.run.raw || !engine_.has_chat_template()) {
+    if (is_raw_ && arguments.run.system) {
+      fail(ErrorKind::kInvalidArgument,
+           "--system needs a chat template, and the model has none; give one with --chat-template");
+    }
+    static_cast<void>(engine_.text_prompt(""));  // raises if the tokenizer is unusable
     clear();
   }
 
   void load() {
-    runtime_.load(progress_bar());
-    if (!template_ && !arguments_.run.raw) {
+    engine_.load();
+    if (is_raw_ && !arguments_.run.raw) {
       notice("the model has no chat template, so it continues the text, as with --raw");
     }
-    if (runtime_.context_tokens() > runtime_.model().context_tokens) {
+    if (const EngineLimits limits = engine_.limits();
+        limits.context_tokens > limits.trained_tokens) {
       notice(fmt::format("the model was trained for {} tokens; answers beyond them may be poor",
-                         runtime_.model().context_tokens));
+                         limits.trained_tokens));
     }
   }
 
@@ -58,38 +58,28 @@ class Conversation {
   }
 
   // The checked request that would answer `text`. The conversation is not changed.
-  [[nodiscard]] GenerationRequest prepare(const std::string& text) const {
+  [[nodiscard]] Request prepare(const std::string& text) const {
     const RunArguments& run = arguments_.run;
-    GenerationRequest request = {
-        .sampling = run.sampling, .stop = run.stop, .continues_prompt = !template_};
-    if (template_) {
-      std::vector<ChatMessage> messages = messages_;
-      messages.push_back({"user", text});
-      request.prompt =
-          tokenizer_.encode(template_->render({.messages_json = messages_to_json(messages),
-                                               .variables_json = run.template_variables,
-                                               .now = run.date}));
-    } else {
-      request.prompt = tokenizer_.add_special_tokens(tokenizer_.encode(text));
-    }
-    generator_.validate(request);
+    std::vector<ChatMessage> messages = messages_;
+    messages.push_back({"user", text});
+    Request request = {
+        .prompt = is_raw_ ? engine_.text_prompt(text)
+                          : engine_.chat_prompt({.messages_json = messages_to_json(messages),
+                                                 .variables_json = run.template_variables,
+                                                 .now = run.date}),
+        .sampling = run.sampling,
+        .stop = run.stop,
+        .continues_prompt = is_raw_};
+    engine_.validate(request);
     return request;
   }
 
-  FinishReason answer(const std::string& text, GenerationRequest request) {
-    const Interrupt interrupt;
-    request.is_cancelled = Interrupt::happened;
-    request.progress = progress_bar();
-    if (!arguments_.json) {
-      request.on_text = [is_terminal = ::isatty(STDOUT_FILENO) != 0](std::string_view piece) {
-        print(is_terminal ? printable(piece, "\n\t") : piece);
-      };
-    }
-    const GenerationResult result = generator_.generate(request);
-    print(arguments_.json ? describe(request, result) : "\n");
+  FinishReason answer(const std::string& text, const Request& request) {
+    const Result result = stream(request);
+    print(arguments_.json ? describe(result) : "\n");
     if (result.finish_reason == FinishReason::kContextFull) {
       notice(fmt::format("the answer was cut short: the context of {} tokens is full",
-                         runtime_.context_tokens()));
+                         engine_.limits().context_tokens));
     }
     if (result.finish_reason == FinishReason::kMaxTokens && !request.stop.max_tokens) {
       notice("the answer reached the checkpoint's default length; --max-tokens allows more");
@@ -102,14 +92,30 @@ class Conversation {
   }
 
  private:
-  static std::string describe(const GenerationRequest& request, const GenerationResult& result) {
+  Result stream(const Request& request) {
+    const Interrupt interrupt;
+    const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
+    const ProgressCallback progress = progress_bar();
+    const size_t total = request.prompt.size();
+    Generation generation = engine_.submit(request);
+    while (const std::optional<Update> update = generation.next(std::chrono::milliseconds(50))) {
+      if (Interrupt::happened()) generation.cancel();
+      if (progress) progress({"prompt", update->prompt_tokens_done, total, ProgressUnit::kTokens});
+      if (!arguments_.json) print(is_terminal ? printable(update->text, "\n\t") : update->text);
+    }
+    if (progress) progress({"prompt", total, total, ProgressUnit::kTokens});
+    return generation.wait();
+  }
+
+  static std::string describe(const Result& result) {
     return JsonLine()
         .text("text", result.text)
         .tokens("tokens", result.tokens)
         .text("finish_reason", kFinishNames[static_cast<size_t>(result.finish_reason)])
         .whole("seed", result.seed)
-        .whole("prompt_tokens", request.prompt.size())
+        .whole("prompt_tokens", result.prompt_tokens)
         .whole("cached_tokens", result.cached_tokens)
+        .whole("computed_tokens", result.computed_tokens)
         .whole("completion_tokens", result.tokens.size())
         .real("prompt_seconds", result.prompt_seconds)
         .real("completion_seconds", result.output_seconds)
@@ -117,10 +123,8 @@ class Conversation {
   }
 
   const Arguments& arguments_;
-  Runtime runtime_;
-  Tokenizer tokenizer_;
-  std::optional<ChatTemplate> template_;
-  Generator generator_;
+  Engine engine_;
+  bool is_raw_;
   std::vector<ChatMessage> messages_;
 };
 
@@ -131,14 +135,14 @@ void chat(Conversation& conversation) {
     if (*text == "/exit") return;
     if (*text == "/clear") conversation.clear();
     if (*text == "/clear" || text->empty()) continue;
-    std::optional<GenerationRequest> request;
+    std::optional<Request> request;
     try {
       request = conversation.prepare(*text);
     } catch (const Error& error) {
       notice(error.what());  // the conversation so far is kept
       continue;
     }
-    conversation.answer(*text, std::move(*request));
+    conversation.answer(*text, *request);
   }
 }
 
@@ -146,8 +150,9 @@ void chat(Conversation& conversation) {
 
 int run(const Arguments& arguments) {
   validate(arguments.run.sampling, SIZE_MAX);
-  Conversation conversation(arguments, open_model(arguments.model));
-  if (!arguments.run.prompt && ::isatty(STDIN_FILENO) != 0) {
+  const bool is_chat = !arguments.run.prompt && ::isatty(STDIN_FILENO) != 0;
+  Conversation conversation(arguments, is_chat);
+  if (is_chat) {
     conversation.load();
     chat(conversation);
     return 0;
@@ -159,9 +164,9 @@ int run(const Arguments& arguments) {
     fail(ErrorKind::kInvalidArgument,
          "standard input is empty; give a PROMPT, or chat on a terminal");
   }
-  GenerationRequest request = conversation.prepare(text);
+  const Request request = conversation.prepare(text);
   conversation.load();
-  const FinishReason reason = conversation.answer(text, std::move(request));
+  const FinishReason reason = conversation.answer(text, request);
   return reason == FinishReason::kCancelled ? kInterruptedExit : 0;
 }
 

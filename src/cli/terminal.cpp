@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/message_text.h"
 #include "base/stopwatch.h"
 
 namespace lockstep::cli {
@@ -74,14 +75,6 @@ void notice(std::string_view text) {
 ProgressCallback progress_bar() {
   if (::isatty(STDERR_FILENO) == 0) return {};
   return ProgressBar();
-}
-
-std::string format_bytes(size_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  auto amount = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGT";
-  for (; amount >= 1024 && unit[1] != '\0'; ++unit) amount /= 1024;
-  return fmt::format("{:.1f} {}iB", amount, *unit);
 }
 
 }  // namespace lockstep::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/progress.h"
+#include "lockstep/progress.h"
 
 namespace lockstep::cli {
 
@@ -16,8 +16,5 @@ void notice(std::string_view text);
 
 // Draws a bar if standard error is a terminal and the work is slow, and clears it at the end.
 ProgressCallback progress_bar();
-
-// As in "1.2 GiB".
-std::string format_bytes(size_t bytes);
 
 }  // namespace lockstep::cli

@@ -10,7 +10,7 @@ namespace lockstep::cli {
 
 int tokenize(const Arguments& arguments) {
   const Tokenizer tokenizer =
-      load_tokenizer(open_model(arguments.model, CheckpointParts::kSettings));
+      load_tokenizer(open_model(arguments.model, hub_request(HubFiles::kWithoutWeights)));
   const std::string text = read_all(STDIN_FILENO, "standard input", kMaxInputBytes);
   print(json_list(tokenizer.encode(text)) + "\n");
   return 0;

@@ -57,7 +57,9 @@ GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint) {
       defaults.max_tokens = values.size("max_new_tokens", kMaxContextTokens);
     }
     const Metadata& source = values.contains("eos_token_id") ? values : checkpoint.settings;
-    for (const int64_t id : source.integers("eos_token_id")) {
+    const bool is_nested = !source.contains("eos_token_id");
+    for (const int64_t id :
+         source.integers(is_nested ? "text_config.eos_token_id" : "eos_token_id")) {
       if (id >= 0 && id <= INT32_MAX) defaults.end_tokens.push_back(token_at(id));
     }
     return defaults;

@@ -26,8 +26,8 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options)
       model_(plan_model(checkpoint, {options.quant, options.kv})),
       context_tokens_(checked_tokens(
           "context", options.context_tokens.value_or(model_.context_tokens), kMaxContextTokens)),
-      chunk_tokens_(checked_tokens("chunk", options.chunk_tokens, kMaxChunkTokens)),
-      pages_(model_.options.page_tokens, model_.page_bytes) {
+      chunk_tokens_(std::min(checked_tokens("chunk", options.chunk_tokens, kMaxChunkTokens),
+                             context_tokens_)) {
   if (model_.position_embedding && context_tokens_ > model_.context_tokens) {
     fail(ErrorKind::kInvalidArgument, "--ctx is {}, but the model has learned only {} positions",
          context_tokens_, model_.context_tokens);
@@ -37,30 +37,13 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options)
 
 void Runtime::load(const ProgressCallback& progress) {
   model_.weights->load(pool_, progress);
-  runner_.emplace(model_, kernels_, pool_, std::min(chunk_tokens_, context_tokens_));
+  runner_.emplace(model_, kernels_, pool_, chunk_tokens_);
 }
 
 void Runtime::require_room(size_t tokens, std::string_view what) const {
   if (tokens <= context_tokens_) return;
   fail(ErrorKind::kLimit, "{} {} tokens, but the context holds {}; shorten it{}", what, tokens,
        context_tokens_, tokens <= model_.context_tokens ? " or raise --ctx" : "");
-}
-
-bool Runtime::extend(Sequence& sequence, std::span<const TokenId> tokens, size_t logit_rows,
-                     FunctionRef<void(const LogitsRow&)> on_logits,
-                     FunctionRef<bool(size_t)> proceed) {
-  LOCKSTEP_CHECK(runner_ && logit_rows <= tokens.size());
-  require_room(sequence.end().index + tokens.size(), "the sequence has");
-  const size_t first_wanted = tokens.size() - logit_rows;
-  for (size_t done = 0; done < tokens.size();) {
-    if (!proceed(done)) return false;
-    const size_t end = std::min(tokens.size(), done + runner_->max_rows());
-    const Span span = {&sequence, sequence.end(), tokens.subspan(done, end - done),
-                       end - std::clamp(first_wanted, done, end)};
-    runner_->forward({&span, 1}, on_logits);
-    done = end;
-  }
-  return true;
 }
 
 }  // namespace lockstep

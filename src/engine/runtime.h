@@ -1,9 +1,9 @@
-// A loaded model, with the threads, kernels and memory that run it.
+// A loaded model, with the threads and kernels that run it.
 #pragma once
 
-#include <span>
+#include <optional>
 
-#include "base/progress.h"
+#include "lockstep/progress.h"
 #include "models/runner.h"
 
 namespace lockstep {
@@ -21,15 +21,14 @@ class Runtime {
   [[nodiscard]] Isa isa() const { return isa_; }
   [[nodiscard]] size_t threads() const { return pool_.threads(); }
   [[nodiscard]] size_t context_tokens() const { return context_tokens_; }
-  PagePool& pages() { return pages_; }
+  [[nodiscard]] size_t chunk_tokens() const { return chunk_tokens_; }
 
   // Raises kLimit if the context cannot hold `tokens`; `what` is as in "the prompt has".
   void require_room(size_t tokens, std::string_view what) const;
 
-  // Computes `tokens` after the sequence's end, in chunks, with logits for the last `logit_rows`.
-  // `proceed(tokens done)` is asked before each chunk; returns false if it said no.
-  bool extend(Sequence& sequence, std::span<const TokenId> tokens, size_t logit_rows,
-              FunctionRef<void(const LogitsRow&)> on_logits, FunctionRef<bool(size_t)> proceed);
+  void forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits) {
+    runner_->forward(step, on_logits);
+  }
 
  private:
   Isa isa_;
@@ -38,7 +37,6 @@ class Runtime {
   Model model_;
   size_t context_tokens_;
   size_t chunk_tokens_;
-  PagePool pages_;
   std::optional<Runner> runner_;
 };
 

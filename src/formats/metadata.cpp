@@ -127,8 +127,12 @@ std::span<const int64_t> Metadata::integers(std::string_view key) const {
   return *find<std::vector<int64_t>>(key, "a list of integers");
 }
 
-std::span<const double> Metadata::numbers(std::string_view key) const {
-  return view_of(find<std::vector<double>>(key, "a list of numbers"));
+std::vector<double> Metadata::numbers(std::string_view key) const {
+  const auto found = values_.find(key);
+  if (found == values_.end()) return {};
+  if (const auto* wholes = std::get_if<std::vector<int64_t>>(&found->second))
+    return {wholes->begin(), wholes->end()};
+  return *find<std::vector<double>>(key, "a list of numbers");
 }
 
 std::span<const std::string_view> Metadata::texts(std::string_view key) const {

@@ -30,7 +30,8 @@ class Metadata {
   [[nodiscard]] std::optional<std::string_view> text(std::string_view key) const;
   // A single integer counts as a list of one.
   [[nodiscard]] std::span<const int64_t> integers(std::string_view key) const;
-  [[nodiscard]] std::span<const double> numbers(std::string_view key) const;
+  // Integers count.
+  [[nodiscard]] std::vector<double> numbers(std::string_view key) const;
   [[nodiscard]] std::span<const std::string_view> texts(std::string_view key) const;
 
   // An integer from 1 to `limit`, which must be present unless there is a fallback.

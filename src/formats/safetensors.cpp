@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/list_text.h"
+#include "base/message_text.h"
 
 namespace lockstep {
 namespace {

@@ -21,6 +21,10 @@ size_t group_size(const Attention& attention) {
   return attention.queries.width / attention.keys.width;
 }
 
+size_t first_held(const Attention& attention, const SpanView& span) {
+  return attention.placement.pages(span).first_page * attention.placement.page_tokens;
+}
+
 // Calls `work(index in the bundle, row, the query's vector)`.
 template <class Bundle, class Work>
 void for_each_query(const Attention& attention, const Bundle& bundle, const Work& work) {
@@ -49,10 +53,7 @@ AttentionDriver::AttentionDriver(const KernelTable& kernels, ThreadPool& pool)
 void AttentionDriver::run(const Attention& attention) {
   LOCKSTEP_CHECK(attention.placement.layout.head_width <= kMaxHeadWidth);
   for_each_row(pool_, attention.queries.count, [&](size_t row, size_t /*thread*/) {
-    const auto span = std::partition_point(
-        attention.spans.begin(), attention.spans.end(),
-        [&](const AttentionSpan& other) { return other.first_row + other.rows <= row; });
-    prepare_row(attention, *span, row);
+    prepare_row(attention, span_of_row(attention.spans, row), row);
   });
 
   plan(attention);
@@ -69,7 +70,7 @@ void AttentionDriver::run(const Attention& attention) {
   }
 }
 
-void AttentionDriver::prepare_row(const Attention& attention, const AttentionSpan& span,
+void AttentionDriver::prepare_row(const Attention& attention, const SpanView& span,
                                   size_t row) const {
   const KvLayout& layout = attention.placement.layout;
   const size_t width = layout.head_width;
@@ -91,6 +92,7 @@ void AttentionDriver::prepare_row(const Attention& attention, const AttentionSpa
     attention.queries[row][0] = std::numeric_limits<float>::quiet_NaN();
   }
   const size_t position = span.start.index + (row - span.first_row);
+  if (position < attention.placement.pages(span).stored.index) return;
   for (size_t head = 0; head < attention.placement.kv_heads; ++head) {
     float* key = attention.keys[row] + head * width;
     orient(key, attention.key_norm);
@@ -103,7 +105,7 @@ void AttentionDriver::plan(const Attention& attention) {
   bundles_.clear();
   const size_t group = group_size(attention);
   for (size_t head = 0; head < attention.placement.kv_heads; ++head) {
-    for (const AttentionSpan& span : attention.spans) {
+    for (const SpanView& span : attention.spans) {
       for (size_t first = 0; first < span.rows * group; first += kBundleQueries) {
         const size_t queries = std::min(kBundleQueries, span.rows * group - first);
         KeyRange any = {SIZE_MAX, 0};
@@ -112,6 +114,7 @@ void AttentionDriver::plan(const Attention& attention) {
           if (keys.begin == keys.end) continue;
           any = {std::min(any.begin, keys.begin), std::max(any.end, keys.end)};
         }
+        LOCKSTEP_CHECK(any.begin >= first_held(attention, span));
         LOCKSTEP_CHECK(any.end <= span.start.index + span.rows);
         bundles_.push_back({&span, head, first, queries,
                             std::min(any.begin, any.end) / kSegmentKeys,
@@ -133,11 +136,12 @@ void AttentionDriver::attend(const Attention& attention, const Bundle& bundle, s
     queries[q] = {vector, {within(keys.begin), within(keys.end)}};
   });
 
-  // The span's last tile stands in for those beyond it, which nobody sees.
+  // The first and last tiles that are held stand in for those beyond them, which nobody sees.
+  const size_t first = first_held(attention, *bundle.span);
   const size_t last = bundle.span->start.index + bundle.span->rows - 1;
   SegmentTiles tiles;
   for (size_t t = 0; t < kSegmentTiles; ++t) {
-    const size_t position = std::min(start + t * kTileKeys, last);
+    const size_t position = std::clamp(start + t * kTileKeys, first, last);
     tiles[t] = attention.placement.tile(*bundle.span, bundle.kv_head, position);
   }
   kernels_.attend_segment(attention.placement.layout, tiles, queries, bundle.queries, partials);

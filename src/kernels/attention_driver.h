@@ -21,7 +21,7 @@ class AttentionDriver {
  private:
   // Queries that share their keys, and take one pass over them: a KV head's, of a few tokens.
   struct Bundle {
-    const AttentionSpan* span;
+    const SpanView* span;
     size_t kv_head;
     size_t first_query;  // in the span's queries of this KV head, by token and then by head
     size_t queries;
@@ -29,7 +29,7 @@ class AttentionDriver {
     size_t end_segment;
   };
 
-  void prepare_row(const Attention& attention, const AttentionSpan& span, size_t row) const;
+  void prepare_row(const Attention& attention, const SpanView& span, size_t row) const;
   void plan(const Attention& attention);
   void attend(const Attention& attention, const Bundle& bundle, size_t segment,
               float* partials) const;

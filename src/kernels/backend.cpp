@@ -1,9 +1,9 @@
+// The back end's matmuls.
 #include "kernels/backend.h"
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "kernels/maths.h"
 #include "kernels/row_tasks.h"
 
 namespace lockstep {
@@ -22,6 +22,10 @@ bool wants_blocks(const Linear* linear) {
   return linear != nullptr && is_quantised(linear->matrix.type);
 }
 bool wants_floats(const Linear* linear) { return linear != nullptr && !wants_blocks(linear); }
+
+size_t panels_of(const Projection& projection) {
+  return projection.linear != nullptr ? projection.linear->matrix.panels() : 0;
+}
 
 }  // namespace
 
@@ -51,42 +55,6 @@ Backend::Backend(const KernelTable& kernels, ThreadPool& pool, size_t max_rows, 
       hidden_(max_rows, max_inputs),
       thread_rows_(pool.threads() * Rows::stride_for(max_inputs) * sizeof(float)),
       attention_(kernels, pool) {}
-
-void Backend::look_up(const Table& table, std::span<const size_t> rows, Rows output,
-                      bool accumulates) {
-  LOCKSTEP_CHECK(output.width <= max_inputs_);
-  for_each_row(pool_, rows.size(), [&](size_t i, size_t thread) {
-    float* values = accumulates ? thread_row(thread) : output[i];
-    if (table.shared != nullptr) {
-      read_matrix_row(*table.shared, rows[i], values);
-    } else {
-      const std::byte* stored = table.stored + rows[i] * stored_bytes(table.type, output.width);
-      decode_row(table.type, stored, {values, output.width});
-    }
-    if (accumulates) kernels_.add(output[i], values, output.width);
-  });
-}
-
-Rows Backend::gather(Rows input, std::span<const size_t> rows) {
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (rows[i] != i) std::copy_n(input[rows[i]], input.width, input[i]);
-  }
-  return input.slice(0, rows.size());
-}
-
-void Backend::fill_rotations(const RotaryFrequencies& rotary, std::span<const size_t> positions,
-                             Rows output) {
-  const size_t pairs = rotary.frequencies.size();
-  for_each_row(pool_, positions.size(), [&](size_t row, size_t /*thread*/) {
-    for (size_t i = 0; i < pairs; ++i) {
-      // The angle is rounded to float32, as it was when the models were trained.
-      const float angle = static_cast<float>(positions[row]) * rotary.frequencies[i];
-      const auto [sine, cosine] = maths::sine_cosine(angle);
-      output[row][i] = static_cast<float>(cosine) * rotary.gain;
-      output[row][pairs + i] = static_cast<float>(sine) * rotary.gain;
-    }
-  });
-}
 
 Operand Backend::prepare(Rows input, const Norm* norm, bool as_floats, bool as_blocks) {
   LOCKSTEP_CHECK(input.count <= max_rows_ && input.width <= max_inputs_);
@@ -144,14 +112,16 @@ size_t Backend::multiply(const Linear& linear, const Operand& operand, const Til
 void Backend::multiply_all(const Operand& operand, size_t tokens,
                            std::initializer_list<Projection> projections) {
   size_t panels = 0;
-  for (const Projection& projection : projections) panels += projection.linear->matrix.panels();
+  for (const Projection& projection : projections) panels += panels_of(projection);
   for_each_tile(operand, tokens, panels, [&](Tile tile) {
     const Projection* projection = projections.begin();
-    for (; tile.panel >= projection->linear->matrix.panels(); ++projection) {
-      tile.panel -= projection->linear->matrix.panels();
+    for (; tile.panel >= panels_of(*projection); ++projection) {
+      tile.panel -= panels_of(*projection);
     }
     TileSums sums;
     const size_t outputs = multiply(*projection->linear, operand, tile, sums.rows[0]);
+    if (projection->scale != 1)
+      kernels_.scale(sums.rows[0], projection->scale, tile.tokens * kPanelRows);
     for (size_t t = 0; t < tile.tokens; ++t) {
       float* output = projection->output[tile.first_token + t] + tile.panel * kPanelRows;
       if (projection->accumulates) {
@@ -166,7 +136,8 @@ void Backend::multiply_all(const Operand& operand, size_t tokens,
 void Backend::project(Rows input, const Norm* norm, std::initializer_list<Projection> projections) {
   bool as_floats = false;
   bool as_blocks = false;
-  for (const auto& [linear, output, accumulates] : projections) {
+  for (const auto& [linear, output, accumulates, scale] : projections) {
+    if (linear == nullptr) continue;
     LOCKSTEP_CHECK(linear->matrix.inputs == input.width && linear->matrix.outputs == output.width);
     as_floats |= wants_floats(linear);
     as_blocks |= wants_blocks(linear);
@@ -175,24 +146,27 @@ void Backend::project(Rows input, const Norm* norm, std::initializer_list<Projec
 }
 
 // A panel holds whole activation blocks, so the hidden layer is quantised as it is made.
-void Backend::feed_forward(Rows residual, const Norm& norm, const FeedForward& network) {
-  const Matrix& gate = network.gate->matrix;
-  LOCKSTEP_CHECK(gate.outputs <= max_inputs_);
-  const Operand input =
-      prepare(residual, &norm, wants_floats(network.gate) || wants_floats(network.up),
-              wants_blocks(network.gate) || wants_blocks(network.up));
+void Backend::feed_forward(Rows input, const Norm& norm, const HiddenLayer& layer,
+                           const Projection& down) {
+  const Matrix& gate = layer.gate->matrix;
+  LOCKSTEP_CHECK(gate.outputs == down.linear->matrix.inputs);
+  const Operand operand = prepare(input, &norm, wants_floats(layer.gate) || wants_floats(layer.up),
+                                  wants_blocks(layer.gate) || wants_blocks(layer.up));
   const Operand hidden =
-      hidden_.view(gate.outputs, wants_floats(network.down), wants_blocks(network.down));
-  const auto activate = network.activation == Activation::kSilu ? kernels_.silu : kernels_.gelu;
+      hidden_.view(gate.outputs, wants_floats(down.linear), wants_blocks(down.linear));
 
-  for_each_tile(input, residual.count, gate.panels(), [&](const Tile& tile) {
+  for_each_tile(operand, input.count, gate.panels(), [&](const Tile& tile) {
+    const size_t count = tile.tokens * kPanelRows;
     TileSums gates;
-    const size_t outputs = multiply(*network.gate, input, tile, gates.rows[0]);
-    activate(gates.rows[0], tile.tokens * kPanelRows);
-    if (network.up != nullptr) {
+    const size_t outputs = multiply(*layer.gate, operand, tile, gates.rows[0]);
+    if (layer.limit != 0)
+      kernels_.limit(gates.rows[0], -std::numeric_limits<float>::infinity(), layer.limit, count);
+    activate(kernels_, layer.activation, gates.rows[0], count);
+    if (layer.up != nullptr) {
       TileSums ups;
-      multiply(*network.up, input, tile, ups.rows[0]);
-      kernels_.multiply_by(gates.rows[0], ups.rows[0], tile.tokens * kPanelRows);
+      multiply(*layer.up, operand, tile, ups.rows[0]);
+      if (layer.limit != 0) kernels_.limit(ups.rows[0], -layer.limit, layer.limit, count);
+      kernels_.multiply_by(gates.rows[0], ups.rows[0], count);
     }
     const size_t first = tile.panel * kPanelRows;
     for (size_t t = 0; t < tile.tokens; ++t) {
@@ -205,7 +179,7 @@ void Backend::feed_forward(Rows residual, const Norm& norm, const FeedForward& n
       }
     }
   });
-  multiply_all(hidden, residual.count, {{network.down, residual, true}});
+  multiply_all(hidden, input.count, {down});
 }
 
 void Backend::poison_scratch() {

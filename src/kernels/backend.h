@@ -10,6 +10,7 @@
 #include "kernels/attention_driver.h"
 #include "kernels/kernel_table.h"
 #include "kernels/operations.h"
+#include "kernels/recurrence_driver.h"
 
 namespace lockstep {
 
@@ -30,9 +31,30 @@ class Backend {
   // All the projections share one norm, if there is one, and one quantisation of the input.
   void project(Rows input, const Norm* norm, std::initializer_list<Projection> projections);
 
-  // residual += network(norm(residual)).
-  void feed_forward(Rows residual, const Norm& norm, const FeedForward& network);
+  // Projects the hidden layer of norm(input) by `down`.
+  void feed_forward(Rows input, const Norm& norm, const HiddenLayer& hidden,
+                    const Projection& down);
 
+  // Norms each `group` values of `input` alone. Groups have weights of their own, or all the same.
+  enum class GroupWeights { kOwn, kShared };
+  void normalise(Rows input, const Norm& norm, size_t group, GroupWeights weights, Rows output);
+  // x *= activation(gate), which overwrites `gate`.
+  void gate(Rows x, Rows gate, Activation activation);
+  // x = x_scale * x + y_scale * y.
+  void blend(Rows x, float x_scale, Rows y, float y_scale);
+  // output = factor * input.
+  void scale(Rows input, float factor, Rows output);
+  // x = cap * tanh(x / cap).
+  void soft_cap(Rows x, float cap);
+
+  void convolve(const Convolution& convolution, std::span<const SpanView> spans, Rows input,
+                Rows output) {
+    run_convolution(kernels_, pool_, convolution, spans, input, output);
+  }
+  void recur(const Recurrence& recurrence, std::span<const SpanView> spans,
+             const RecurrenceInputs& inputs) {
+    run_recurrence(kernels_, pool_, recurrence, spans, inputs);
+  }
   void attend(const Attention& attention) { attention_.run(attention); }
 
   [[nodiscard]] bool all_finite(std::span<const float> values) const {

@@ -106,7 +106,8 @@ struct Q6_KBlock {
   Half scales[kRows];
 
   [[nodiscard]] float scale(size_t row, size_t i) const {
-    return widen(scales[row]) * static_cast<float>(group_scales.words[i / kGroupValues][row]);
+    const size_t group = i / kGroupValues;
+    return widen(scales[row]) * static_cast<float>(group_scales.words[group][row]);
   }
   [[nodiscard]] int quant(size_t row, size_t i) const {
     const size_t half = i / 128;

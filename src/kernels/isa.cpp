@@ -46,6 +46,7 @@ KernelTable kernel_table(Isa isa) {
     definitions::install_matmul(table);
     definitions::install_rows(table);
     definitions::install_attention(table);
+    definitions::install_recurrence(table);
   }
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) avx2::install(table);

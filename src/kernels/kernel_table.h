@@ -19,6 +19,17 @@ struct Operand {
   size_t block_stride = 0;
 };
 
+// A head's recurrent state is a matrix of keys by values, held in strips: [key][kStripValues].
+inline constexpr size_t kStripValues = 32;
+
+// What one token does to one head's state.
+struct RecurrenceStep {
+  const float* key;
+  const float* query;
+  float decay;
+  float rate;
+};
+
 struct KernelTable {
   // sums[token][row], kPanelRows wide and aligned, is one panel times each token's activations.
   using Multiply = void (*)(const std::byte* panel, size_t inputs, const Operand& operand,
@@ -39,6 +50,11 @@ struct KernelTable {
   void (*exp)(float* x, size_t count);
   void (*silu)(float* x, size_t count);
   void (*gelu)(float* x, size_t count);
+  void (*sigmoid)(float* x, size_t count);
+  void (*tanh)(float* x, size_t count);
+  // NaN stays NaN in these two.
+  void (*limit)(float* x, float low, float high, size_t count);
+  void (*flush_tiny_state)(float* x, size_t count);
   // Turns each pair (x[i], x[pairs + i]).
   void (*rotate)(float* x, const float* cosines, const float* sines, size_t pairs);
   // The unnormalised Walsh-Hadamard transform of each `size` values, a power of two.
@@ -56,6 +72,17 @@ struct KernelTable {
                          const SegmentQuery* queries, size_t count, float* partials);
   // Folds each of `later` into the same query's partial over the keys before it.
   void (*merge_partials)(const KvLayout& layout, float* earlier, const float* later, size_t count);
+
+  // out[i] is a chain over the taps, oldest first, of weights[tap * count + i] * inputs[tap][i].
+  void (*convolve)(const float* const* inputs, const float* weights, size_t taps, size_t count,
+                   float* out);
+  // Carries one strip through `count` tokens. For each, with v its row of `values`:
+  //
+  //   u = rate * v,   or by the delta rule,   u = rate * (v - decay * state^T key)
+  //   state = decay * state + key u^T
+  //   v = state^T query
+  void (*recur)(float* state, size_t key_width, const RecurrenceStep* steps, size_t count,
+                bool by_delta_rule, float* values);
 };
 
 }  // namespace lockstep

@@ -40,6 +40,10 @@ float exp(float x) {
   return series * std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 127) << 23);
 }
 
+float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
+
+float softplus(float x) { return x <= 20 ? static_cast<float>(log(1.0 + exp(x))) : x; }
+
 double exp(double x) {
   const double n = nearest_integer(x * std::numbers::log2e);
   const double r = (x - n * kLn2Leading) - n * kLn2Rest;

@@ -5,6 +5,9 @@ namespace lockstep::maths {
 
 // The activations' and the softmax's exponential. See kExpLimit; NaN stays NaN.
 float exp(float x);
+float sigmoid(float x);
+// log(1 + exp(x)), which is x above 20.
+float softplus(float x);
 
 // The rest serve rotary tables and sampling, and are within a few units in the last place.
 

@@ -17,6 +17,11 @@ inline constexpr size_t kPartialSums = 16;   // strided parts of a norm's or a s
 // A block whose largest activation is below this is zero, which keeps denormals out of matmuls.
 inline constexpr float kSmallestActivation = 0x1p-64f;
 
+// Before each position that is a multiple of this, recurrent state below kSmallestState becomes
+// zero, so that it does not linger as denormals.
+inline constexpr size_t kFlushInterval = 32;
+inline constexpr float kSmallestState = 0x1p-80f;
+
 // Adding this to a float below 2^22 leaves the nearest integer, ties to even, in its low bits.
 inline constexpr float kRoundingShift = 0x1.8p23f;
 

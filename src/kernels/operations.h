@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <span>
 
 #include "base/memory.h"
-#include "kernels/kv_tile.h"
+#include "kernels/kernel_table.h"
 #include "kernels/matrix.h"
 #include "lockstep/types.h"
 
@@ -51,21 +52,22 @@ struct Table {
   const std::byte* stored = nullptr;
 };
 
-// output = linear(input), or output += linear(input).
+// output = scale * linear(input), or output += scale * linear(input).
 struct Projection {
-  const Linear* linear;
+  const Linear* linear;  // null for a part that the model lacks
   Rows output;
   bool accumulates = false;
+  float scale = 1;
 };
 
-enum class Activation { kSilu, kGelu };
+enum class Activation { kNone, kSilu, kGelu, kSigmoid, kSquaredRelu };
 
-// down(activation(gate(x)) * up(x)), or without `up`, down(activation(gate(x))).
-struct FeedForward {
+// An MLP's hidden layer: activation(gate(x)) * up(x), or without `up`, activation(gate(x)).
+struct HiddenLayer {
   const Linear* gate;
   const Linear* up;
-  const Linear* down;
-  Activation activation;
+  Activation activation = Activation::kSilu;
+  float limit = 0;  // unless it is 0, gate(x) is kept below it, and up(x) within it either way
 };
 
 // Rotary angles are position * frequency; the cosines and sines are multiplied by `gain`.
@@ -74,12 +76,22 @@ struct RotaryFrequencies {
   float gain = 1;
 };
 
-// One sequence's consecutive rows in a step.
-struct AttentionSpan {
+// The pages of one kind that a sequence holds.
+struct PageView {
+  std::span<std::byte* const> pages;
+  size_t first_page = 0;  // those before it have been released
+  // The rows before this position are already there, and may be shared. They are not written.
+  Position stored;
+};
+
+// One sequence's consecutive rows in a step, and its state.
+struct SpanView {
   size_t first_row;
   size_t rows;
   Position start;
-  std::span<std::byte* const> pages;  // from position 0
+  PageView full;
+  PageView windowed;
+  float* recurrent = nullptr;
 };
 
 // Where one layer's tiles lie in each page: by head, then by position.
@@ -88,13 +100,19 @@ struct KvPlacement {
   size_t kv_heads;
   size_t page_tokens;
   size_t offset;
+  bool is_windowed = false;
 
   [[nodiscard]] size_t bytes() const {
     return kv_heads * (page_tokens / kTileKeys) * layout.tile_bytes;
   }
-  [[nodiscard]] std::byte* tile(const AttentionSpan& span, size_t head, size_t position) const {
+  [[nodiscard]] const PageView& pages(const SpanView& span) const {
+    return is_windowed ? span.windowed : span.full;
+  }
+  [[nodiscard]] std::byte* tile(const SpanView& span, size_t head, size_t position) const {
+    const PageView& view = pages(span);
     const size_t index = (head * page_tokens + position % page_tokens) / kTileKeys;
-    return span.pages[position / page_tokens] + offset + index * layout.tile_bytes;
+    return view.pages[position / page_tokens - view.first_page] + offset +
+           index * layout.tile_bytes;
   }
 };
 
@@ -109,8 +127,52 @@ struct Attention {
   Rows rotations;  // each row's cosines, then its sines; no width for no rotation
   float scale;
   KvPlacement placement;
-  std::span<const AttentionSpan> spans;
+  std::span<const SpanView> spans;
   std::span<const KeyRange> visible;  // for each row, by absolute position
+};
+
+inline constexpr size_t kMaxTaps = 16;
+
+// A causal convolution of each channel. Its state is the last `taps - 1` inputs.
+struct Convolution {
+  const float* weights;  // [taps][channels]
+  const float* bias;     // optional
+  size_t taps;
+  Activation activation;
+  size_t state_offset;  // in floats
+};
+
+// Heads that each carry a matrix from token to token. With step = softplus(input + step_bias), a
+// head's decay is exp(decay_rate * step). Gated DeltaNet writes by the delta rule, at the rate
+// sigmoid(beta); Mamba-2 writes at the rate `step`, and adds skip * value to its output.
+struct Recurrence {
+  size_t key_heads;
+  size_t key_width;
+  size_t value_heads;
+  size_t value_width;
+  bool by_delta_rule = false;
+  bool key_heads_cycle = false;  // value head j uses key head j mod key_heads, and not its group's
+  const float* step_bias;
+  const float* decay_rate;
+  const float* skip = nullptr;
+  float least_step = 0;
+  float largest_step = std::numeric_limits<float>::infinity();
+  size_t state_offset;  // in floats
+
+  [[nodiscard]] size_t strips() const { return divide_up(value_width, kStripValues); }
+  [[nodiscard]] size_t state_floats() const {
+    return value_heads * strips() * key_width * kStripValues;
+  }
+};
+
+// The outputs replace the values. `steps` and `rates` have one column for each value head, and are
+// overwritten; only the delta rule reads `rates`, as beta.
+struct RecurrenceInputs {
+  Rows queries;
+  Rows keys;
+  Rows values;
+  Rows steps;
+  Rows rates;
 };
 
 }  // namespace lockstep

@@ -18,6 +18,28 @@ inline void for_each_row(ThreadPool& pool, size_t rows, FunctionRef<void(size_t,
   });
 }
 
+inline const SpanView& span_of_row(std::span<const SpanView> spans, size_t row) {
+  return *std::partition_point(spans.begin(), spans.end(), [&](const SpanView& span) {
+    return span.first_row + span.rows <= row;
+  });
+}
+
+inline void activate(const KernelTable& kernels, Activation activation, float* x, size_t count) {
+  switch (activation) {
+    case Activation::kNone:
+      return;
+    case Activation::kSilu:
+      return kernels.silu(x, count);
+    case Activation::kGelu:
+      return kernels.gelu(x, count);
+    case Activation::kSigmoid:
+      return kernels.sigmoid(x, count);
+    case Activation::kSquaredRelu:
+      kernels.limit(x, 0, std::numeric_limits<float>::infinity(), count);
+      return kernels.multiply_by(x, x, count);
+  }
+}
+
 inline void apply_norm(const KernelTable& kernels, const Norm& norm, const float* x, size_t width,
                        float* out) {
   const auto kernel = norm.kind == Norm::Kind::kRms ? kernels.rms_norm : kernels.layer_norm;

@@ -155,6 +155,23 @@ bool KernelComparison::attention_agrees(const KvLayout& layout, std::span<const 
   return same_partials(layout, found.data(), expected.data(), pairs);
 }
 
+bool KernelComparison::recurrence_agrees(size_t key_width, size_t tokens, bool by_delta_rule) {
+  const std::vector<float> vectors = random_floats((tokens + 1) * key_width, 0.5f);
+  std::vector<RecurrenceStep> steps;
+  for (size_t t = 0; t < tokens; ++t) {
+    steps.push_back({&vectors[t * key_width], &vectors[(t + 1) * key_width],
+                     std::abs(random_.signed_unit()), random_.signed_unit()});
+  }
+  // The state, then the tokens' values.
+  std::vector<float> expected = random_floats((key_width + tokens) * kStripValues, 1);
+  std::vector<float> found = expected;
+  const size_t values = key_width * kStripValues;
+  definitions_.recur(expected.data(), key_width, steps.data(), tokens, by_delta_rule,
+                     &expected[values]);
+  kernels_.recur(found.data(), key_width, steps.data(), tokens, by_delta_rule, &found[values]);
+  return same_bits(found, expected);
+}
+
 std::string_view KernelComparison::differing_row_operation(const std::vector<float>& x) {
   const size_t n = x.size();
   const std::vector<float> other = random_floats(n, 1);
@@ -176,6 +193,14 @@ std::string_view KernelComparison::differing_row_operation(const std::vector<flo
   compare("exp", [&](Table k, float* v) { k.exp(v, n); });
   compare("silu", [&](Table k, float* v) { k.silu(v, n); });
   compare("gelu", [&](Table k, float* v) { k.gelu(v, n); });
+  compare("sigmoid", [&](Table k, float* v) { k.sigmoid(v, n); });
+  compare("tanh", [&](Table k, float* v) { k.tanh(v, n); });
+  compare("limit", [&](Table k, float* v) { k.limit(v, 0, 2.5f, n); });
+  compare("flush_tiny_state", [&](Table k, float* v) { k.flush_tiny_state(v, n); });
+  compare("convolve", [&](Table k, float* v) {
+    const float* inputs[] = {x.data(), x.data() + n / 3, x.data() + n / 2};
+    k.convolve(inputs, y, 3, n / 3, v);
+  });
   compare("rotate", [&](Table k, float* v) { k.rotate(v, y, y + n / 2, n / 2); });
   compare("clamp", [&](Table k, float* v) { k.clamp(v, 2.5f, n); });
   compare("all_finite", [&](Table k, float* v) { *v = k.all_finite(v, n) ? 1 : 0; });
@@ -218,6 +243,9 @@ void self_check(const KernelTable& kernels) {
     const size_t inputs =
         is_quantised(type) ? round_up(64, info_of(type).block_values) : kChainInputs + 3;
     require(comparison.matmul_agrees(type, inputs, 6), info_of(type).name);
+  }
+  for (const bool by_delta_rule : {false, true}) {
+    require(comparison.recurrence_agrees(9, 3, by_delta_rule), "recurrence");
   }
   constexpr KeyRange kQueries[] = {{0, 40}, {0, 41}, {3, 70}, {17, 33}, {20, 35}, {1, 66}, {0, 0}};
   for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {

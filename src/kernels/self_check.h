@@ -27,6 +27,8 @@ class KernelComparison {
   bool matmul_agrees(WeightType type, size_t inputs, size_t tokens);
   bool attention_agrees(const KvLayout& layout, std::span<const KeyRange> queries);
 
+  bool recurrence_agrees(size_t key_width, size_t tokens, bool by_delta_rule);
+
   // The name of a row operation that differs on `x`; empty if there is none.
   std::string_view differing_row_operation(const std::vector<float>& x);
 

@@ -1,6 +1,7 @@
 // A residual branch of a model, and what it sees of the step being computed.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "kernels/backend.h"
@@ -10,11 +11,52 @@ namespace lockstep {
 // The rows of one step: all of its spans' tokens, back to back.
 struct StepRows {
   Backend& backend;
-  std::span<const AttentionSpan> spans;
+  std::span<const SpanView> spans;
   std::span<const size_t> positions;
   std::span<KeyRange> visible;  // scratch, one for each row
-  Rows rotations;
-  Rows scratch;  // as wide as the widest Layer::scratch_width()
+  Rows rotations;               // every rotary table's, side by side
+  Rows embeddings;              // if the model keeps them
+  Rows branch;                  // scratch, as wide as the residual stream
+  Rows scratch;                 // as wide as the widest Layer::scratch_width()
+};
+
+// Hands out consecutive columns of the scratch rows.
+class Columns {
+ public:
+  explicit Columns(Rows rows) : rows_(rows) {}
+
+  Rows take(size_t width) {
+    used_ += width;
+    return rows_.columns(used_ - width, width);
+  }
+  Rows take(const Linear* linear) { return take(linear->matrix.outputs); }
+
+ private:
+  Rows rows_;
+  size_t used_ = 0;
+};
+
+// How a branch leaves the residual stream and joins it again:
+// residual += scale * post_norm(branch(norm(residual))).
+struct Branch {
+  Norm norm;
+  std::optional<Norm> post_norm;
+  float scale = 1;
+
+  // Calls `project` with the branch's last projection, and adds what that gives to the stream.
+  template <class Project>
+  void join(const StepRows& step, const Linear* last, Rows residual, const Project& project) const {
+    if (!post_norm) return project(Projection{last, residual, true, scale});
+    const Rows output = step.branch.slice(0, residual.count);
+    project(Projection{last, output});
+    step.backend.normalise(output, *post_norm, output.width, Backend::GroupWeights::kOwn, output);
+    step.backend.blend(residual, 1, output, scale);
+  }
+
+  void join_from(const StepRows& step, Rows input, const Linear* last, Rows residual) const {
+    join(step, last, residual,
+         [&](const Projection& projection) { step.backend.project(input, nullptr, {projection}); });
+  }
 };
 
 class Layer {

@@ -5,18 +5,25 @@
 
 namespace lockstep {
 
+struct MlpParts {
+  Branch branch;
+  HiddenLayer hidden;
+  const Linear* down;
+};
+
 class Mlp final : public Layer {
  public:
-  Mlp(const Norm& norm, const FeedForward& network) : norm_(norm), network_(network) {}
+  explicit Mlp(const MlpParts& parts) : parts_(parts) {}
 
   void run(const StepRows& step, Rows residual) const override {
-    step.backend.feed_forward(residual, norm_, network_);
+    parts_.branch.join(step, parts_.down, residual, [&](const Projection& down) {
+      step.backend.feed_forward(residual, parts_.branch.norm, parts_.hidden, down);
+    });
   }
   [[nodiscard]] bool is_row_wise() const override { return true; }
 
  private:
-  Norm norm_;
-  FeedForward network_;
+  MlpParts parts_;
 };
 
 }  // namespace lockstep

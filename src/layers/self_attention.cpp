@@ -5,32 +5,43 @@
 namespace lockstep {
 
 size_t SelfAttention::scratch_width() const {
-  return parts_.query->matrix.outputs + 2 * parts_.key->matrix.outputs;
+  return (parts_.gate != nullptr ? 2 : 1) * parts_.query->matrix.outputs +
+         2 * parts_.key->matrix.outputs;
 }
 
 void SelfAttention::run(const StepRows& step, Rows residual) const {
-  const size_t query_width = parts_.query->matrix.outputs;
-  const size_t key_width = parts_.key->matrix.outputs;
-  const Rows queries = step.scratch.columns(0, query_width);
-  const Rows keys = step.scratch.columns(query_width, key_width);
-  const Rows values = step.scratch.columns(query_width + key_width, key_width);
-  for (size_t row = 0; row < residual.count; ++row) {
-    step.visible[row] = visible_keys(Position{step.positions[row]});
+  Backend& backend = step.backend;
+  Columns scratch(step.scratch);
+  const Projection query = {parts_.query, scratch.take(parts_.query)};
+  const Projection key = {parts_.key, scratch.take(parts_.key)};
+  const Projection value = {parts_.value, scratch.take(parts_.value)};
+  const Projection gate = {parts_.gate,
+                           parts_.gate != nullptr ? scratch.take(parts_.gate) : Rows()};
+  const Norm& norm = parts_.branch.norm;
+  if (parts_.input_share) {
+    backend.normalise(residual, norm, residual.width, Backend::GroupWeights::kOwn, step.branch);
+    backend.project(step.branch, nullptr, {query, key, gate});
+    backend.blend(step.branch, *parts_.input_share, step.embeddings, 1 - *parts_.input_share);
+    backend.project(step.branch, nullptr, {value});
+  } else {
+    backend.project(residual, &norm, {query, key, value, gate});
   }
 
-  step.backend.project(residual, &parts_.norm,
-                       {{parts_.query, queries}, {parts_.key, keys}, {parts_.value, values}});
-  step.backend.attend({.queries = queries,
-                       .keys = keys,
-                       .values = values,
-                       .query_norm = parts_.query_norm ? &*parts_.query_norm : nullptr,
-                       .key_norm = parts_.key_norm ? &*parts_.key_norm : nullptr,
-                       .rotations = step.rotations,
-                       .scale = parts_.scale,
-                       .placement = parts_.placement,
-                       .spans = step.spans,
-                       .visible = step.visible});
-  step.backend.project(queries, nullptr, {{parts_.output, residual, true}});
+  for (size_t row = 0; row < residual.count; ++row) {
+    step.visible[row] = visible_keys(Position{step.positions[row]}, parts_.window);
+  }
+  backend.attend({.queries = query.output,
+                  .keys = key.output,
+                  .values = value.output,
+                  .query_norm = parts_.query_norm ? &*parts_.query_norm : nullptr,
+                  .key_norm = parts_.key_norm ? &*parts_.key_norm : nullptr,
+                  .rotations = step.rotations.columns(parts_.rotary.first, parts_.rotary.width),
+                  .scale = parts_.scale,
+                  .placement = parts_.placement,
+                  .spans = step.spans,
+                  .visible = step.visible});
+  if (parts_.gate != nullptr) backend.gate(query.output, gate.output, Activation::kSigmoid);
+  parts_.branch.join_from(step, query.output, parts_.output, residual);
 }
 
 }  // namespace lockstep

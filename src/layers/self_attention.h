@@ -1,4 +1,5 @@
-// The attention branch: causal, with grouped heads, over paged keys and values.
+// The attention branch: causal, perhaps within a window, with grouped heads, over paged keys and
+// values.
 #pragma once
 
 #include <optional>
@@ -7,15 +8,26 @@
 
 namespace lockstep {
 
+// A rotary table's columns in StepRows::rotations. No width means no rotation.
+struct RotaryColumns {
+  size_t first = 0;
+  size_t width = 0;
+};
+
 struct SelfAttentionParts {
-  Norm norm;
+  Branch branch;
   const Linear* query;
   const Linear* key;
   const Linear* value;
   const Linear* output;
+  const Linear* gate = nullptr;    // the output is multiplied by its sigmoid
   std::optional<Norm> query_norm;  // for each head
   std::optional<Norm> key_norm;
+  // If set, values are projected from this share of the input, and the rest of the embedding.
+  std::optional<float> input_share;
+  RotaryColumns rotary;
   float scale;
+  size_t window = 0;
   KvPlacement placement;
 };
 

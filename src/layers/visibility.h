@@ -7,6 +7,10 @@
 
 namespace lockstep {
 
-constexpr KeyRange visible_keys(Position query) { return {0, query.index + 1}; }
+// A `window` counts the query's own key; 0 means none.
+constexpr KeyRange visible_keys(Position query, size_t window = 0) {
+  const size_t end = query.index + 1;
+  return {window == 0 || end < window ? 0 : end - window, end};
+}
 
 }  // namespace lockstep

@@ -5,10 +5,16 @@
 
 namespace lockstep {
 
+void build_gemma3(ModelBuilder& builder);
 void build_gpt2(ModelBuilder& builder);
+void build_granite_hybrid(ModelBuilder& builder);
+void build_lfm2(ModelBuilder& builder);
 void build_llama(ModelBuilder& builder);
 void build_mistral(ModelBuilder& builder);
+void build_nemotron_h(ModelBuilder& builder);
 void build_qwen2(ModelBuilder& builder);
 void build_qwen3(ModelBuilder& builder);
+void build_qwen3_5(ModelBuilder& builder);
+void build_ricursive(ModelBuilder& builder);
 
 }  // namespace lockstep

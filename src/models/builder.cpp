@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/list_text.h"
+#include "base/message_text.h"
 
 namespace lockstep {
 namespace {
@@ -27,6 +27,11 @@ bool same_contents(const StoredTensor& a, const StoredTensor& b) {
   return same;
 }
 
+std::vector<size_t> without_ones(std::vector<size_t> shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 }  // namespace
 
 Name block_name(std::string_view safetensors_list, size_t index) {
@@ -38,6 +43,7 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const ModelOptions& opt
   LOCKSTEP_CHECK(options.page_tokens > 0 && options.page_tokens % kTileKeys == 0);
   model_.architecture = settings_.architecture();
   model_.options = options;
+  model_.state.page_tokens = options.page_tokens;
   model_.weights = std::make_unique<Weights>(checkpoint);
 }
 
@@ -57,11 +63,13 @@ const StoredTensor& ModelBuilder::take(const std::string& name, const std::vecto
   const StoredTensor& stored = found->second;
   if (!stored.type) {
     std::vector<std::string_view> names;
+    names.reserve(kWeightTypes.size());
     for (const WeightTypeInfo& info : kWeightTypes) names.push_back(info.name);
     fail(ErrorKind::kUnsupported, "tensor '{}' has type {}; Lockstep supports {}", name,
          excerpt(stored.type_name), list_text(names));
   }
-  if (stored.shape != shape) {
+  if (without_ones(stored.shape) != without_ones(shape) ||
+      (is_quantised(*stored.type) && stored.shape != shape)) {
     fail(ErrorKind::kCorrupt, "by the settings, tensor '{}' should have shape [{}], but has [{}]",
          name, list_text(shape), list_text(stored.shape));
   }
@@ -93,9 +101,12 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
 
   const std::vector<size_t> shape = {model_.vocabulary, model_.width};
   const StoredTensor& table = take(embedding_name, shape);
-  const std::string head_name = settings_.is_gguf() ? "output.weight" : "lm_head.weight";
-  const bool may_tie =
-      settings_.is_gguf() || settings_.flag({"tie_word_embeddings", ""}).value_or(tied_by_default);
+  std::string head_name = settings_.is_gguf() ? "output.weight" : "lm_head.weight";
+  if (checkpoint_.tensors.contains("language_model." + head_name))
+    head_name.insert(0, "language_model.");
+  const bool may_tie = settings_.is_gguf() ||
+                       checkpoint_.settings.flag("tie_word_embeddings").value_or(false) ||
+                       settings_.flag({"tie_word_embeddings", ""}).value_or(tied_by_default);
   const bool has_own = !may_tie || checkpoint_.tensors.contains(head_name);
   const StoredTensor& head = has_own ? take(head_name, shape) : table;
 
@@ -113,21 +124,30 @@ const Linear* ModelBuilder::linear(const Name& name, const MatrixShape& shape, B
       take(full_name(name, ".weight"), shape.order.transposed ? std::vector{shape.inputs, rows}
                                                               : std::vector{rows, shape.inputs});
   Linear& linear = add_matrix(stored, shape, model_.options.quant);
-  const std::string bias_name = full_name(name, ".bias");
-  if (bias == Bias::kRequired ||
-      (bias == Bias::kIfPresent && checkpoint_.tensors.contains(bias_name))) {
-    linear.bias = model_.weights->add_vector(take(bias_name, {rows}), shape.order, shape.outputs);
-  }
+  linear.bias = this->bias(name, shape, bias);
   return &linear;
 }
 
-Bias ModelBuilder::bias_if(const std::string& flag) const {
-  if (settings_.is_gguf()) return Bias::kIfPresent;
-  return settings_.flag({flag, ""}).value_or(false) ? Bias::kRequired : Bias::kNone;
+const float* ModelBuilder::bias(const Name& name, const MatrixShape& shape, Bias bias) {
+  const Name full = name + Name{".bias", ".bias"};
+  if (bias == Bias::kNone || (bias == Bias::kIfPresent && !has_tensor(full))) return nullptr;
+  const std::vector<float> stored = read(full, {std::max(shape.outputs, shape.stored_outputs)});
+  std::vector<float> values(shape.outputs);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = stored[shape.order.stored_row(i)];
+  return keep(std::move(values));
 }
 
-const float* ModelBuilder::vector(const Name& name, size_t count) {
-  return model_.weights->add_vector(take(full_name(name, ""), {count}), {}, count);
+Bias ModelBuilder::bias_if(const std::string& flag, bool by_default) const {
+  if (settings_.is_gguf()) return Bias::kIfPresent;
+  return settings_.flag({flag, ""}).value_or(by_default) ? Bias::kRequired : Bias::kNone;
+}
+
+std::vector<float> ModelBuilder::read(const Name& name, const std::vector<size_t>& shape) {
+  const StoredTensor& stored = take(full_name(name, ""), shape);
+  std::vector<float> values(element_count("", stored.shape));
+  decode_row(*stored.type, reinterpret_cast<const std::byte*>(stored.bytes.data()), values);
+  stored.file->release(stored.bytes);
+  return values;
 }
 
 Norm ModelBuilder::norm(const Name& name, Norm::Kind kind, size_t width, double epsilon) {
@@ -139,15 +159,37 @@ Table ModelBuilder::table(const Name& name, size_t rows, size_t width) {
   return model_.weights->add_table(take(full_name(name, ".weight"), {rows, width}));
 }
 
-KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width) {
+KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width, size_t window) {
   if (head_width > kMaxHeadWidth) {
     fail(ErrorKind::kLimit, "attention heads are {} wide; the limit is {}", head_width,
          kMaxHeadWidth);
   }
+  StateLayout& state = model_.state;
+  LOCKSTEP_CHECK(window == 0 || state.window_tokens == 0 || window == state.window_tokens);
+  state.window_tokens = std::max(state.window_tokens, window);
+  size_t& bytes = window > 0 ? state.window_page_bytes : state.page_bytes;
   const KvPlacement placement{
-      {model_.options.kv, head_width}, kv_heads, model_.options.page_tokens, model_.page_bytes};
-  model_.page_bytes += placement.bytes();
+      {model_.options.kv, head_width}, kv_heads, state.page_tokens, bytes, window > 0};
+  bytes += placement.bytes();
   return placement;
+}
+
+size_t ModelBuilder::place_recurrent(size_t floats) {
+  constexpr size_t kMaxBytes = size_t{1} << 30;
+  size_t& bytes = model_.state.recurrent_bytes;
+  const size_t offset = bytes / sizeof(float);
+  bytes += round_up(floats * sizeof(float), 64);
+  if (bytes > kMaxBytes) {
+    fail(ErrorKind::kLimit, "one sequence's recurrent state is beyond the limit of {} bytes",
+         kMaxBytes);
+  }
+  return offset;
+}
+
+RotaryColumns ModelBuilder::add_rotary(Rotary rotary) {
+  const RotaryColumns columns = {model_.rotary_width(), 2 * rotary.frequencies.size()};
+  model_.rotaries.push_back(std::move(rotary));
+  return columns;
 }
 
 void ModelBuilder::ignore(std::string_view part) {

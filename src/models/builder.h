@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "layers/self_attention.h"
 #include "models/model.h"
 #include "models/settings.h"
 
@@ -34,19 +35,28 @@ class ModelBuilder {
 
   const Linear* linear(const Name& name, const MatrixShape& shape, Bias bias = Bias::kNone);
   // The bias that a flag in config.json asks for. GGUF has no such flags.
-  [[nodiscard]] Bias bias_if(const std::string& flag) const;
+  [[nodiscard]] Bias bias_if(const std::string& flag, bool by_default = false) const;
+  // Null if there is none.
+  const float* bias(const Name& name, const MatrixShape& shape, Bias bias);
   Norm norm(const Name& name, Norm::Kind kind, size_t width, double epsilon);
   Table table(const Name& name, size_t rows, size_t width);
-  // By its full name.
-  const float* vector(const Name& name, size_t count);
+  // These three take a tensor's full name. Dimensions of 1 do not count in its shape.
+  std::vector<float> read(const Name& name, const std::vector<size_t>& shape);
+  const float* vector(const Name& name, size_t count) { return keep(read(name, {count})); }
   [[nodiscard]] bool has_tensor(const Name& name) const;
+  const float* keep(std::vector<float> values) {
+    return model_.weights->add_vector(std::move(values));
+  }
 
-  // Room in each page for one more attention layer.
-  KvPlacement place_kv(size_t kv_heads, size_t head_width);
+  // Room in each page for one more attention layer, which sees `window` keys, or all for 0.
+  KvPlacement place_kv(size_t kv_heads, size_t head_width, size_t window = 0);
+  // Room in the recurrent state, as an offset in floats.
+  size_t place_recurrent(size_t floats);
+  RotaryColumns add_rotary(Rotary rotary);
 
-  template <class Kind, class... Parts>
-  void add_layer(const Parts&... parts) {
-    model_.layers.push_back(std::make_unique<Kind>(parts...));
+  template <class Kind, class Parts>
+  void add_layer(const Parts& parts) {
+    model_.layers.push_back(std::make_unique<Kind>(parts));
   }
 
   // Declares that tensors with this in their name play no part.

@@ -1,24 +1,24 @@
-// The decoder that Llama introduced: RMS norms, rotary grouped attention and a gated MLP.
+// A stack of Llama's blocks, each with rotary attention and a gated MLP.
 #pragma once
 
-#include <optional>
-
-#include "models/builder.h"
+#include "models/decoder.h"
 
 namespace lockstep {
 
-struct DenseDecoder {
-  Bias input_bias = Bias::kNone;  // on queries, keys and values
-  Bias output_bias = Bias::kNone;
-  Bias mlp_bias = Bias::kNone;
-  bool norms_heads = false;
-  bool pairs_are_adjacent = false;           // in the stored query and key rows
-  std::optional<size_t> default_head_width;  // otherwise the model's width over its heads
+// Which layers have the settings' sliding window.
+enum class Windows {
+  kNone,
+  kAll,
+  kAsInQwen,  // with use_sliding_window, those in layer_types or from max_window_layers on
 };
 
-void build_dense_decoder(ModelBuilder& builder, const DenseDecoder& design);
+struct DenseDecoder {
+  DecoderFamily family;
+  AttentionDesign attention;
+  Windows windows = Windows::kNone;
+  Bias mlp_bias = Bias::kNone;
+};
 
-// Raises kUnsupported if the model's attention has a window shorter than its context.
-void refuse_sliding_window(ModelBuilder& builder);
+void build_dense_decoder(ModelBuilder& builder, DenseDecoder design);
 
 }  // namespace lockstep

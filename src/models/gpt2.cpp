@@ -49,18 +49,17 @@ void build_gpt2(ModelBuilder& builder) {
     if (scales_by_depth) scale /= static_cast<float>(index + 1);
 
     builder.add_layer<SelfAttention>(
-        SelfAttentionParts{.norm = layer_norm(block + Name{"ln_1", "attn_norm"}),
+        SelfAttentionParts{.branch = {layer_norm(block + Name{"ln_1", "attn_norm"})},
                            .query = third(0),
                            .key = third(1),
                            .value = third(2),
                            .output = linear({"attn.c_proj", "attn_output"}, {width, width}),
                            .scale = scale,
                            .placement = builder.place_kv(heads, head_width)});
-    builder.add_layer<Mlp>(layer_norm(block + Name{"ln_2", "ffn_norm"}),
-                           FeedForward{.gate = linear({"mlp.c_fc", "ffn_up"}, {hidden, width}),
-                                       .up = nullptr,
-                                       .down = linear({"mlp.c_proj", "ffn_down"}, {width, hidden}),
-                                       .activation = Activation::kGelu});
+    builder.add_layer<Mlp>(MlpParts{
+        .branch = {layer_norm(block + Name{"ln_2", "ffn_norm"})},
+        .hidden = {linear({"mlp.c_fc", "ffn_up"}, {hidden, width}), nullptr, Activation::kGelu},
+        .down = linear({"mlp.c_proj", "ffn_down"}, {width, hidden})});
   }
   model.final_norm = layer_norm({"ln_f", "output_norm"});
 }

@@ -5,11 +5,11 @@
 namespace lockstep {
 
 void build_llama(ModelBuilder& builder) {
-  const Bias attention_bias = builder.bias_if("attention_bias");
-  build_dense_decoder(builder, {.input_bias = attention_bias,
-                                .output_bias = attention_bias,
-                                .mlp_bias = builder.bias_if("mlp_bias"),
-                                .pairs_are_adjacent = builder.settings().is_gguf()});
+  const Bias bias = builder.bias_if("attention_bias");
+  build_dense_decoder(builder, {.attention = {.input_bias = bias,
+                                              .output_bias = bias,
+                                              .pairs_are_adjacent = builder.settings().is_gguf()},
+                                .mlp_bias = builder.bias_if("mlp_bias")});
 }
 
 }  // namespace lockstep

@@ -1,12 +1,11 @@
-// Mistral.
+// Mistral, with or without a sliding window.
 #include "models/architectures.h"
 #include "models/dense_decoder.h"
 
 namespace lockstep {
 
 void build_mistral(ModelBuilder& builder) {
-  build_dense_decoder(builder, {});
-  refuse_sliding_window(builder);
+  build_dense_decoder(builder, {.windows = Windows::kAll});
 }
 
 }  // namespace lockstep

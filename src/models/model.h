@@ -11,6 +11,7 @@
 #include "layers/rotary.h"
 #include "lockstep/options.h"
 #include "models/weights.h"
+#include "state/state_pools.h"
 
 namespace lockstep {
 
@@ -30,15 +31,26 @@ struct Model {
   size_t width = 0;
   size_t blocks = 0;
   size_t context_tokens = 0;  // what it was trained for
-  size_t page_bytes = 0;
+  StateLayout state;
 
   std::unique_ptr<Weights> weights;
   Table token_embedding;
   std::optional<Table> position_embedding;  // which makes context_tokens a hard limit
-  Rotary rotary;
+  float embedding_scale = 1;
+  bool keeps_embeddings = false;  // for layers that read them again
+  std::vector<Rotary> rotaries;
   std::vector<std::unique_ptr<Layer>> layers;
   Norm final_norm;
   const Linear* head = nullptr;
+  float logit_scale = 1;
+  std::optional<float> logit_cap;
+
+  // Of all the rotary tables' cosines and sines for one position.
+  [[nodiscard]] size_t rotary_width() const {
+    size_t total = 0;
+    for (const Rotary& rotary : rotaries) total += 2 * rotary.frequencies.size();
+    return total;
+  }
 };
 
 // Raises kUnsupported, naming what there is, if Lockstep does not run the architecture.

@@ -5,9 +5,8 @@
 namespace lockstep {
 
 void build_qwen2(ModelBuilder& builder) {
-  build_dense_decoder(builder, {.input_bias = Bias::kRequired});
-  if (builder.settings().flag({"use_sliding_window", ""}).value_or(false))
-    refuse_sliding_window(builder);
+  build_dense_decoder(
+      builder, {.attention = {.input_bias = Bias::kRequired}, .windows = Windows::kAsInQwen});
 }
 
 }  // namespace lockstep

@@ -6,11 +6,10 @@ namespace lockstep {
 
 void build_qwen3(ModelBuilder& builder) {
   const Bias bias = builder.bias_if("attention_bias");
-  build_dense_decoder(
-      builder,
-      {.input_bias = bias, .output_bias = bias, .norms_heads = true, .default_head_width = 128});
-  if (builder.settings().flag({"use_sliding_window", ""}).value_or(false))
-    refuse_sliding_window(builder);
+  build_dense_decoder(builder,
+                      {.family = {.head_width = 128},
+                       .attention = {.input_bias = bias, .output_bias = bias, .head_norms = "norm"},
+                       .windows = Windows::kAsInQwen});
 }
 
 }  // namespace lockstep

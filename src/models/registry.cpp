@@ -1,7 +1,7 @@
 // From an architecture's name to its model.
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "base/list_text.h"
+#include "base/message_text.h"
 #include "models/architectures.h"
 
 namespace lockstep {
@@ -14,11 +14,19 @@ struct Architecture {
 };
 
 constexpr Architecture kArchitectures[] = {
-    {"gpt2", "gpt2", build_gpt2},     //
-    {"llama", "llama", build_llama},  //
-    {"mistral", "", build_mistral},   //
-    {"qwen2", "qwen2", build_qwen2},  //
-    {"qwen3", "qwen3", build_qwen3},  //
+    {"gemma3", "gemma3", build_gemma3},
+    {"gemma3_text", "", build_gemma3},
+    {"gpt2", "gpt2", build_gpt2},
+    {"granitemoehybrid", "granitehybrid", build_granite_hybrid},
+    {"lfm2", "lfm2", build_lfm2},
+    {"llama", "llama", build_llama},
+    {"mistral", "", build_mistral},
+    {"nemotron_h", "nemotron_h", build_nemotron_h},
+    {"qwen2", "qwen2", build_qwen2},
+    {"qwen3", "qwen3", build_qwen3},
+    {"qwen3_5", "qwen35", build_qwen3_5},
+    {"qwen3_5_text", "", build_qwen3_5},
+    {"ricursive", "", build_ricursive},
 };
 
 const Architecture& find_architecture(const Settings& settings) {

@@ -5,7 +5,14 @@
 
 namespace lockstep {
 
-// Sets the model's rotation for heads of `head_width`, and extends its context if YaRN does.
-void read_rotary(ModelBuilder& builder, size_t head_width);
+struct RotaryDefaults {
+  double theta = 10000;
+  double share = 1;  // of each head that turns
+  std::string group = "rope_parameters.";
+};
+
+// Adds a rotary table for heads of `head_width`, and extends the model's context if YaRN does.
+RotaryColumns read_rotary(ModelBuilder& builder, size_t head_width,
+                          const RotaryDefaults& defaults = {});
 
 }  // namespace lockstep

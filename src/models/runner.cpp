@@ -38,7 +38,9 @@ Runner::Runner(const Model& model, const KernelTable& kernels, ThreadPool& pool,
       max_rows_(max_rows),
       backend_(kernels, pool, max_rows, model.weights->widest_input()),
       residual_(max_rows, model.width),
-      rotations_(max_rows, 2 * model.rotary.frequencies.size()),
+      embeddings_(model.keeps_embeddings ? max_rows : 0, model.width),
+      branch_(max_rows, model.width),
+      rotations_(max_rows, model.rotary_width()),
       scratch_(max_rows, widest_scratch(model)),
       logits_(kHeadRows, model.vocabulary),
       visible_(max_rows) {
@@ -63,17 +65,27 @@ void Runner::lay_out(std::span<const Span> step) {
     LOCKSTEP_CHECK(std::none_of(
         step.data(), &span, [&](const Span& other) { return other.sequence == span.sequence; }));
     span.sequence->begin_span(span.start, span.tokens.size());
-    page_count += span.sequence->pages().size();
+    page_count += span.sequence->pages().size() + span.sequence->live().window_pages.size();
   }
 
   for (auto* list : {&tokens_, &positions_, &wanted_rows_, &wanted_spans_}) list->clear();
   spans_.clear();
   pages_.resize(page_count);
   std::byte** next_page = pages_.data();
-  for (const Span& span : step) {
-    const std::span<const Page> pages = span.sequence->pages();
-    spans_.push_back({tokens_.size(), span.tokens.size(), span.start, {next_page, pages.size()}});
+  const auto addresses_of = [&](std::span<const Page> pages) {
     for (const Page& page : pages) *next_page++ = page.get();
+    return std::span(next_page - pages.size(), pages.size());
+  };
+  for (const Span& span : step) {
+    const Sequence& sequence = *span.sequence;
+    const Snapshot& live = sequence.live();
+    spans_.push_back(
+        {.first_row = tokens_.size(),
+         .rows = span.tokens.size(),
+         .start = span.start,
+         .full = {addresses_of(sequence.pages()), 0, sequence.stored()},
+         .windowed = {addresses_of(live.window_pages), live.first_window_page, span.start},
+         .recurrent = reinterpret_cast<float*>(live.recurrent.get())});
     for (size_t i = 0; i < span.tokens.size(); ++i) {
       if (i + span.logit_rows >= span.tokens.size()) {
         wanted_rows_.push_back(tokens_.size());
@@ -90,18 +102,25 @@ void Runner::lay_out(std::span<const Span> step) {
 Rows Runner::run_layers() {
   const size_t count = tokens_.size();
   Rows residual = residual_.first(count);
-  const StepRows rows = {backend_,
-                         spans_,
-                         positions_,
-                         {visible_.data(), count},
-                         rotations_.first(count),
-                         scratch_.first(count)};
+  const StepRows rows = {.backend = backend_,
+                         .spans = spans_,
+                         .positions = positions_,
+                         .visible = {visible_.data(), count},
+                         .rotations = rotations_.first(count),
+                         .embeddings = embeddings_.first(count),
+                         .branch = branch_.first(count),
+                         .scratch = scratch_.first(count)};
   backend_.look_up(model_.token_embedding, tokens_, residual, false);
+  if (model_.embedding_scale != 1) backend_.scale(residual, model_.embedding_scale, residual);
+  if (model_.keeps_embeddings) backend_.scale(residual, 1, rows.embeddings);
   if (model_.position_embedding) {
     backend_.look_up(*model_.position_embedding, positions_, residual, true);
   }
-  backend_.fill_rotations({model_.rotary.frequencies, model_.rotary.gain}, positions_,
-                          rows.rotations);
+  Columns rotations(rows.rotations);
+  for (const Rotary& rotary : model_.rotaries) {
+    backend_.fill_rotations({rotary.frequencies, rotary.gain}, positions_,
+                            rotations.take(2 * rotary.frequencies.size()));
+  }
 
   size_t mixing = model_.layers.size();
   while (mixing > 0 && model_.layers[mixing - 1]->is_row_wise()) --mixing;
@@ -115,7 +134,8 @@ void Runner::run_head(Rows hidden, FunctionRef<void(const LogitsRow&)> on_logits
   for (size_t first = 0; first < hidden.count; first += kHeadRows) {
     const Rows logits = logits_.first(std::min(kHeadRows, hidden.count - first));
     backend_.project(hidden.slice(first, logits.count), &model_.final_norm,
-                     {{model_.head, logits}});
+                     {{model_.head, logits, false, model_.logit_scale}});
+    if (model_.logit_cap) backend_.soft_cap(logits, *model_.logit_cap);
     for (size_t i = 0; i < logits.count; ++i) {
       const std::span<const float> values(logits[i], logits.width);
       on_logits({wanted_spans_[first + i], Position{positions_[wanted_rows_[first + i]]}, values,
@@ -125,7 +145,8 @@ void Runner::run_head(Rows hidden, FunctionRef<void(const LogitsRow&)> on_logits
 }
 
 void Runner::poison_scratch() {
-  for (const RowBuffer* buffer : {&residual_, &rotations_, &scratch_, &logits_}) {
+  for (const RowBuffer* buffer :
+       {&residual_, &embeddings_, &branch_, &rotations_, &scratch_, &logits_}) {
     buffer->memory().poison();
   }
   backend_.poison_scratch();

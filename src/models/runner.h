@@ -10,14 +10,6 @@
 
 namespace lockstep {
 
-// Consecutive tokens of one sequence. A prompt's chunk and a generated token are both spans.
-struct Span {
-  Sequence* sequence;
-  Position start;
-  std::span<const TokenId> tokens;
-  size_t logit_rows = 0;  // how many of the last tokens want logits
-};
-
 // The logits that follow the token at `position`. They last only as long as the call that gets
 // them.
 struct LogitsRow {
@@ -72,6 +64,8 @@ class Runner {
   size_t max_rows_;
   Backend backend_;
   RowBuffer residual_;
+  RowBuffer embeddings_;
+  RowBuffer branch_;
   RowBuffer rotations_;
   RowBuffer scratch_;
   RowBuffer logits_;
@@ -81,7 +75,7 @@ class Runner {
   std::vector<size_t> positions_;
   std::vector<KeyRange> visible_;
   std::vector<std::byte*> pages_;
-  std::vector<AttentionSpan> spans_;
+  std::vector<SpanView> spans_;
   std::vector<size_t> wanted_rows_;
   std::vector<size_t> wanted_spans_;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/list_text.h"
+#include "base/message_text.h"
 
 namespace lockstep {
 
@@ -14,6 +14,7 @@ Settings::Settings(const Checkpoint& checkpoint)
   if (!architecture) fail(ErrorKind::kCorrupt, "the setting '{}' is missing", name);
   architecture_ = *architecture;
   if (is_gguf()) prefix_ = architecture_ + ".";
+  if (values_.contains("text_config.hidden_size")) prefix_ = "text_config.";
 }
 
 double Settings::positive(const Name& name, std::optional<double> fallback) const {
@@ -25,6 +26,28 @@ double Settings::positive(const Name& name, std::optional<double> fallback) cons
          *value);
   }
   return *value;
+}
+
+size_t Settings::size_for_block(const Name& name, size_t block, size_t limit,
+                                std::optional<size_t> fallback) const {
+  const std::span<const int64_t> items = integers(name);
+  if (items.empty()) return size(name, limit, fallback);
+  const size_t index = items.size() == 1 ? 0 : block;
+  if (index >= items.size() || items[index] < 1 || static_cast<size_t>(items[index]) > limit) {
+    fail(ErrorKind::kCorrupt, "the setting '{}' should be from 1 to {} for block {}", key(name),
+         limit, block);
+  }
+  return static_cast<size_t>(items[index]);
+}
+
+std::optional<std::string_view> Settings::kind_of_block(
+    const std::string& list, size_t block,
+    std::initializer_list<std::string_view> supported) const {
+  if (!has({list + ".0", ""})) return std::nullopt;
+  const Name item = {fmt::format("{}.{}", list, block), ""};
+  if (!has(item)) fail(ErrorKind::kCorrupt, "the list '{}' has no item for block {}", list, block);
+  expect(item, supported);
+  return text(item);
 }
 
 void Settings::expect(const Name& name, std::initializer_list<std::string_view> supported) const {

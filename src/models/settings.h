@@ -27,6 +27,7 @@ inline constexpr size_t kMaxHeads = 1024;
 inline constexpr size_t kMaxWidth = 1 << 18;
 inline constexpr size_t kMaxVocabulary = 1 << 22;
 
+// In a vision checkpoint, these are the text model's.
 class Settings {
  public:
   explicit Settings(const Checkpoint& checkpoint);
@@ -47,6 +48,28 @@ class Settings {
   }
   [[nodiscard]] double positive(const Name& name,
                                 std::optional<double> fallback = std::nullopt) const;
+
+  // The same for a setting that may be a list, with one item for each block.
+  [[nodiscard]] size_t size_for_block(const Name& name, size_t block, size_t limit,
+                                      std::optional<size_t> fallback = std::nullopt) const;
+  [[nodiscard]] std::optional<int64_t> integer(const Name& name) const {
+    return values_.integer(key(name));
+  }
+  [[nodiscard]] std::optional<double> number(const Name& name) const {
+    return values_.number(key(name));
+  }
+  [[nodiscard]] std::span<const int64_t> integers(const Name& name) const {
+    return values_.integers(key(name));
+  }
+  [[nodiscard]] std::vector<double> numbers(const Name& name) const {
+    return values_.numbers(key(name));
+  }
+
+  // The block's item in a list of kinds such as `layer_types`, which must be one of `supported`.
+  // Nothing if there is no such list.
+  [[nodiscard]] std::optional<std::string_view> kind_of_block(
+      const std::string& list, size_t block,
+      std::initializer_list<std::string_view> supported) const;
 
   // Raises kUnsupported unless the setting is absent or is one of `supported`.
   void expect(const Name& name, std::initializer_list<std::string_view> supported) const;

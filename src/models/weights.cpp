@@ -13,22 +13,23 @@ const std::byte* data_of(const StoredTensor& stored) {
   return reinterpret_cast<const std::byte*>(stored.bytes.data());
 }
 
-size_t stored_row(const RowOrder& order, size_t output) {
-  const size_t width = order.paired_head_width;
-  if (width == 0) return order.first + output;
-  const size_t i = output % width;
-  return order.first + output - i + i % (width / 2) * 2 + i / (width / 2);
-}
-
 template <class T>
-void copy_column(const StoredTensor& stored, size_t column, std::byte* row) {
-  for (size_t i = 0; i < stored.shape[0]; ++i) {
-    const std::byte* value = data_of(stored) + (i * stored.shape[1] + column) * sizeof(T);
-    std::memcpy(row + i * sizeof(T), value, sizeof(T));
+void copy_column(const StoredTensor& stored, size_t inputs, size_t column, std::byte* row) {
+  const size_t stride = stored.bytes.size() / inputs;
+  for (size_t i = 0; i < inputs; ++i) {
+    std::memcpy(row + i * sizeof(T), data_of(stored) + i * stride + column * sizeof(T), sizeof(T));
   }
 }
 
 }  // namespace
+
+size_t RowOrder::stored_row(size_t output) const {
+  if (alternating_rows > 0) return first + output + output / alternating_rows * alternating_rows;
+  if (paired_head_width == 0) return first + output;
+  const size_t i = output % paired_head_width;
+  const size_t pairs = paired_head_width / 2;
+  return first + output - i + i % pairs * 2 + i / pairs;
+}
 
 Linear& Weights::add_matrix(const StoredTensor& stored, const RowOrder& order,
                             const Matrix& matrix) {
@@ -36,15 +37,10 @@ Linear& Weights::add_matrix(const StoredTensor& stored, const RowOrder& order,
   return matrices_.emplace_back(Entry{{matrix}, stored, order}).linear;
 }
 
-const float* Weights::add_vector(const StoredTensor& stored, const RowOrder& order, size_t count) {
-  std::vector<float> all(element_count("", stored.shape));
-  decode_row(*stored.type, data_of(stored), all);
-  stored.file->release(stored.bytes);
-  std::vector<float>& values = vectors_.emplace_back(count);
-  for (size_t i = 0; i < count; ++i) values[i] = all[stored_row(order, i)];
-  other_bytes_ += count * sizeof(float);
-  parameters_ += count;
-  return values.data();
+const float* Weights::add_vector(std::vector<float> values) {
+  other_bytes_ += values.size() * sizeof(float);
+  parameters_ += values.size();
+  return vectors_.emplace_back(std::move(values)).data();
 }
 
 Table Weights::add_table(const StoredTensor& stored) {
@@ -65,10 +61,10 @@ void Weights::load_panel(const Entry& entry, size_t panel, std::vector<std::byte
 
   std::array<const std::byte*, kPanelRows> rows{};
   for (size_t i = 0; i < count; ++i) {
-    const size_t row = stored_row(entry.order, panel * kPanelRows + i);
+    const size_t row = entry.order.stored_row(panel * kPanelRows + i);
     if (entry.order.transposed) {
       const auto copy = stored_type == WeightType::kF32 ? copy_column<float> : copy_column<Half>;
-      copy(entry.stored, row, &scratch[i * room]);
+      copy(entry.stored, matrix.inputs, row, &scratch[i * room]);
       rows[i] = &scratch[i * room];
     } else {
       rows[i] = data_of(entry.stored) + row * row_bytes;

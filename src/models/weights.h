@@ -5,10 +5,10 @@
 #include <memory>
 #include <vector>
 
-#include "base/progress.h"
 #include "base/thread_pool.h"
 #include "formats/checkpoint.h"
 #include "kernels/operations.h"
+#include "lockstep/progress.h"
 
 namespace lockstep {
 
@@ -19,6 +19,10 @@ struct RowOrder {
   // If not zero, the width of heads whose rotary pairs are adjacent rows, as in GGUF's llama. They
   // are put back into halves, so that both formats give the same bits.
   size_t paired_head_width = 0;
+  // If not zero, runs of this many rows alternate with as many of another matrix.
+  size_t alternating_rows = 0;
+
+  [[nodiscard]] size_t stored_row(size_t output) const;
 };
 
 // What it hands out stays in place for as long as it lives.
@@ -28,7 +32,7 @@ class Weights {
 
   // The matrix has no data until load(). `stored` has been checked against its shape.
   Linear& add_matrix(const StoredTensor& stored, const RowOrder& order, const Matrix& matrix);
-  const float* add_vector(const StoredTensor& stored, const RowOrder& order, size_t count);
+  const float* add_vector(std::vector<float> values);
   // Rows that are only looked up stay in the file.
   Table add_table(const StoredTensor& stored);
 

@@ -1,4 +1,4 @@
-// Pages of keys and values.
+// Blocks of state, all of one size.
 #pragma once
 
 #include <cstddef>
@@ -9,26 +9,26 @@
 
 namespace lockstep {
 
-// Shared ownership of one page, which returns to its pool with the last owner. What a new page
+// Shared ownership of one block, which returns to its pool with the last owner. What a new one
 // holds is unspecified.
 using Page = std::shared_ptr<std::byte>;
 
-// Takes memory from the system only as pages are asked for. It must outlive its pages.
+// Takes memory from the system only as pages are asked for, and keeps it for reuse. It must
+// outlive its pages.
 class PagePool {
  public:
-  PagePool(size_t page_tokens, size_t page_bytes);
+  explicit PagePool(size_t page_bytes) : page_bytes_(page_bytes) {}
   PagePool(const PagePool&) = delete;
   PagePool& operator=(const PagePool&) = delete;
 
-  [[nodiscard]] size_t page_tokens() const { return page_tokens_; }
   [[nodiscard]] size_t page_bytes() const { return page_bytes_; }
   [[nodiscard]] size_t pages_in_use() const { return pages_made_ - free_.size(); }
   [[nodiscard]] size_t pages_made() const { return pages_made_; }
 
   Page allocate();
+  Page copy(const Page& page);
 
  private:
-  size_t page_tokens_;
   size_t page_bytes_;
   std::vector<Memory> slabs_;
   size_t slab_used_ = 0;  // bytes of the last slab

@@ -5,32 +5,69 @@
 #include <vector>
 
 #include "lockstep/types.h"
-#include "state/page_pool.h"
+#include "state/state_pools.h"
 
 namespace lockstep {
 
+// The state that depends on where a sequence stands, and so cannot be cut back or skipped forward:
+// recurrent state, and the pages of sliding windows.
+struct Snapshot {
+  Position position;
+  Page recurrent;
+  size_t first_window_page = 0;
+  std::vector<Page> window_pages;
+};
+
+// Pages may be shared, since a row that has been stored is never written again. Only one sequence
+// ever appends to a page; any other takes a copy.
 class Sequence {
  public:
-  explicit Sequence(PagePool& pool) : pool_(&pool) {}
+  explicit Sequence(StatePools& pools) : pools_(&pools) {}
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;
 
-  // The first position that has not been computed. The pages may have room for more.
-  [[nodiscard]] Position end() const { return end_; }
+  // The first position that has not been computed.
+  [[nodiscard]] Position end() const { return live_.position; }
+  // The first position that pages() lack. It lies beyond end() when they came from a cache that
+  // had no snapshot so far on.
+  [[nodiscard]] Position stored() const { return stored_; }
   [[nodiscard]] std::span<const Page> pages() const { return pages_; }
+  [[nodiscard]] const Snapshot& live() const { return live_; }
 
-  // Makes room for `tokens` from `start`. Checks that `start` is end(), so that no token is ever
-  // skipped or applied twice.
+  // Makes room in pages() for the positions before `tokens`.
+  void reserve(size_t tokens);
+
+  // Makes room for `tokens` from `start`. Checks that `start` is end(), so that no token's
+  // transition is ever skipped or applied twice.
   void begin_span(Position start, size_t tokens);
-  void finish_span(size_t tokens) { end_ = end_ + tokens; }
+  // Advances, and releases the window pages that no later token sees.
+  void finish_span(size_t tokens);
 
-  // Forgets the positions from `end` on.
-  void truncate(Position end);
+  // Takes `pages` for its own. They hold the rows of this sequence's tokens before `stored`, which
+  // is further than it has come. Its position does not change.
+  void share_pages(std::span<const Page> pages, Position stored);
+  // Exchanges a whole page for one with the same rows.
+  void share_page(size_t index, const Page& page);
+
+  [[nodiscard]] Snapshot snapshot() const;
+  // The only two ways of moving without computing. Both need the pages up to there, and a model
+  // that needs snapshots cannot skip.
+  void restore(const Snapshot& snapshot);
+  void skip_to(Position position);
 
  private:
-  PagePool* pool_;
+  StatePools* pools_;
   std::vector<Page> pages_;
-  Position end_;
+  Position stored_;
+  Snapshot live_;
+};
+
+// Consecutive tokens of one sequence. A prompt's chunk and a generated token are both spans.
+struct Span {
+  Sequence* sequence;
+  Position start;
+  std::span<const TokenId> tokens;
+  size_t logit_rows = 0;  // how many of the last tokens want logits
 };
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/error.h"
-#include "base/list_text.h"
+#include "base/message_text.h"
 
 namespace lockstep::cli {
 namespace {
@@ -50,6 +50,21 @@ float parse_real(std::string_view flag, std::string_view text) {
   const std::optional<float> value = number_in<float>(text.substr(text.starts_with('+') ? 1 : 0));
   if (!value) refuse(flag, "a number", text);
   return *value;
+}
+
+size_t parse_size(std::string_view flag, std::string_view text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  std::string unit(trim(text.substr(digits.size())));
+  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  double bytes = number_in<double>(digits).value_or(-1);
+  if (const size_t index = std::string_view("kmgt").find(unit.c_str()[0]);
+      index != std::string_view::npos) {
+    bytes *= static_cast<double>(uint64_t{1024} << (10 * index));
+    unit.erase(0, unit.ends_with("ib") ? 2 : 1);
+  }
+  if (bytes < 0 || bytes > 0x1p60 || !(unit.empty() || unit == "b"))
+    refuse(flag, "a size such as 512M or 1.5G", text);
+  return static_cast<size_t>(bytes);
 }
 
 size_t parse_choice(std::string_view flag, std::string_view text,

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "base/progress.h"
 #include "formats/hub/cache.h"
 #include "formats/hub/remote.h"
+#include "lockstep/progress.h"
 
 namespace lockstep::hub {
 

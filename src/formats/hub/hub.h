@@ -5,7 +5,7 @@
 #include <functional>
 #include <string_view>
 
-#include "base/progress.h"
+#include "lockstep/progress.h"
 
 namespace lockstep {
 

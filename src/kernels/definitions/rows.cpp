@@ -60,6 +60,21 @@ void gelu(float* x, size_t count) {
   }
 }
 
+void sigmoid(float* x, size_t count) {
+  for (size_t i = 0; i < count; ++i) x[i] = maths::sigmoid(x[i]);
+}
+
+void tanh(float* x, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const float power = maths::exp(x[i] + x[i]);
+    x[i] = (power - 1.0f) / (power + 1.0f);
+  }
+}
+
+void limit(float* x, float low, float high, size_t count) {
+  for (size_t i = 0; i < count; ++i) x[i] = std::clamp(x[i], low, high);
+}
+
 void rotate(float* x, const float* cosines, const float* sines, size_t pairs) {
   for (size_t i = 0; i < pairs; ++i) {
     const float first = x[i];
@@ -108,6 +123,9 @@ void install_rows(KernelTable& table) {
   table.exp = exp;
   table.silu = silu;
   table.gelu = gelu;
+  table.sigmoid = sigmoid;
+  table.tanh = tanh;
+  table.limit = limit;
   table.rotate = rotate;
   table.hadamard = hadamard;
   table.clamp = clamp;

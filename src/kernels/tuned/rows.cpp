@@ -5,22 +5,6 @@
 namespace lockstep::LOCKSTEP_ISA {
 namespace {
 
-// Calls `work(tag, i)` for whole vectors, then for single lanes.
-template <class Work>
-HWY_INLINE void for_each_lane(size_t count, const Work& work) {
-  size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) work(kFloats, i);
-  for (; i < count; ++i) work(hn::FixedTag<float, 1>(), i);
-}
-
-// Replaces each value by `function(tag, values, i)`.
-template <class Function>
-HWY_INLINE void transform(float* x, size_t count, const Function& function) {
-  for_each_lane(count, [&](auto tag, size_t i) LOCKSTEP_INLINE {
-    hn::StoreU(function(tag, hn::LoadU(tag, x + i), i), tag, x + i);
-  });
-}
-
 // The strided sum in which `add(values, sums)` is a step. A zero must leave its sum unchanged.
 template <class Add>
 HWY_INLINE float strided_sum(const float* x, size_t count, const Add& add) {
@@ -87,6 +71,29 @@ void gelu(float* x, size_t count) {
     const auto slope =
         hn::MulAdd(hn::Mul(v, v), hn::Set(tag, kGeluCubic), hn::Set(tag, kGeluLinear));
     return hn::Div(v, hn::Add(hn::Set(tag, 1.0f), exp(tag, hn::Mul(hn::Neg(v), slope))));
+  });
+}
+
+void sigmoid(float* x, size_t count) {
+  transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
+    const auto one = hn::Set(tag, 1.0f);
+    return hn::Div(one, hn::Add(one, exp(tag, hn::Neg(v))));
+  });
+}
+
+void tanh(float* x, size_t count) {
+  transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
+    const auto power = exp(tag, hn::Add(v, v));
+    return hn::Div(hn::Sub(power, hn::Set(tag, 1.0f)), hn::Add(power, hn::Set(tag, 1.0f)));
+  });
+}
+
+void limit(float* x, float low, float high, size_t count) {
+  transform(x, count, [=](auto tag, auto v, size_t) {
+    const auto lowest = hn::Set(tag, low);
+    const auto highest = hn::Set(tag, high);
+    return hn::IfThenElse(hn::Lt(v, lowest), lowest,
+                          hn::IfThenElse(hn::Gt(v, highest), highest, v));
   });
 }
 
@@ -162,6 +169,7 @@ void install(KernelTable& table) {
   install_quantised_matmul(table);
   install_float_matmul(table);
   install_attention(table);
+  install_recurrence(table);
   table.rms_norm = rms_norm;
   table.layer_norm = layer_norm;
   table.add = add;
@@ -170,6 +178,9 @@ void install(KernelTable& table) {
   table.exp = exp_row;
   table.silu = silu;
   table.gelu = gelu;
+  table.sigmoid = sigmoid;
+  table.tanh = tanh;
+  table.limit = limit;
   table.rotate = rotate;
   table.hadamard = hadamard;
   table.clamp = clamp;

@@ -21,6 +21,7 @@ namespace LOCKSTEP_ISA {
 void install_quantised_matmul(KernelTable& table);
 void install_float_matmul(KernelTable& table);
 void install_attention(KernelTable& table);
+void install_recurrence(KernelTable& table);
 }  // namespace LOCKSTEP_ISA
 #endif
 

@@ -131,6 +131,22 @@ HWY_INLINE float add_partial_sums(Floats (&sums)[kSumVectors]) {
   return add_lanes(kFloats, sums[0]);
 }
 
+// Calls `work(tag, i)` for whole vectors, then for single lanes.
+template <class Work>
+HWY_INLINE void for_each_lane(size_t count, const Work& work) {
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) work(kFloats, i);
+  for (; i < count; ++i) work(hn::FixedTag<float, 1>(), i);
+}
+
+// Replaces each value by `function(tag, values, i)`.
+template <class Function>
+HWY_INLINE void transform(float* x, size_t count, const Function& function) {
+  for_each_lane(count, [&](auto tag, size_t i) LOCKSTEP_INLINE {
+    hn::StoreU(function(tag, hn::LoadU(tag, x + i), i), tag, x + i);
+  });
+}
+
 template <size_t kValue>
 using Count = std::integral_constant<size_t, kValue>;
 

@@ -1,0 +1,154 @@
+// Running a model from C++.
+//
+//   lockstep::Engine engine("HuggingFaceTB/SmolLM2-360M-Instruct");
+//   const lockstep::ChatMessage question = {"user", "Why is the sky blue?"};
+//   lockstep::Generation answer = engine.submit({.prompt = engine.chat_prompt({&question, 1})});
+//   while (const auto update = answer.next()) std::cout << update->text;
+//
+// Bad input raises lockstep::Error. Every function may be called from any thread.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/chat.h"
+#include "lockstep/error.h"
+#include "lockstep/options.h"
+#include "lockstep/progress.h"
+#include "lockstep/sampling.h"
+#include "lockstep/types.h"
+
+namespace lockstep {
+
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingOptions sampling;
+  StopOptions stop;
+  bool continues_prompt = false;  // the text follows the prompt's, so a leading space is kept
+
+  // If set, gets each row of logits once and in order: those of the prompt's last `logit_rows`
+  // tokens, then those of the output. It runs on the engine's thread, which waits for it, so it
+  // must not wait for the engine. An exception that it throws fails this request alone.
+  std::function<void(Position, std::span<const float>)> on_logits;
+  size_t logit_rows = 1;
+};
+
+// What has happened since the last update.
+struct Update {
+  std::vector<TokenId> tokens;
+  std::string text;               // whole UTF-8; empty for a model without a tokenizer
+  size_t prompt_tokens_done = 0;  // in all, whether cached or computed
+};
+
+struct Result {
+  std::vector<TokenId> tokens;  // with the one that ended the answer
+  std::string text;
+  FinishReason finish_reason = FinishReason::kCancelled;
+  uint64_t seed = 0;
+  size_t prompt_tokens = 0;
+  size_t cached_tokens = 0;    // of the prompt, which this request never computed
+  size_t computed_tokens = 0;  // of the prompt and the output, and again any lost to preemption
+  size_t preemptions = 0;
+  double prompt_seconds = 0;  // from submission to the first token
+  double output_seconds = 0;
+};
+
+class Channel;
+
+// A request's output. The engine never waits for it to be read, and it may outlive the engine.
+class Generation {
+ public:
+  Generation(Generation&&) noexcept = default;
+  Generation& operator=(Generation&& other) noexcept;
+  // Cancels the request if it is still running.
+  ~Generation();
+
+  // Waits for news. Nothing once the request has ended and all of it has been read; an empty
+  // update if `patience` runs out first. Raises what the request failed with.
+  std::optional<Update> next(std::optional<std::chrono::milliseconds> patience = std::nullopt);
+  // Waits for the end. The result has all the output, read or not. Raises as next() does.
+  Result wait();
+  // No output is added after this returns. The request leaves the engine after the current step,
+  // and what it computed stays in the cache.
+  void cancel();
+
+ private:
+  friend class Engine;
+  explicit Generation(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+
+  std::shared_ptr<Channel> channel_;
+};
+
+struct LoadOptions {
+  std::optional<std::string> chat_template;  // Jinja source, instead of the model's
+  ProgressCallback progress;                 // of downloading and loading
+  std::function<void(std::string_view)> notice;
+};
+
+struct EngineLimits {
+  size_t vocabulary = 0;
+  size_t trained_tokens = 0;  // the model's own context
+  size_t context_tokens = 0;  // the most in one request, by the options and by the cache's size
+  size_t cache_bytes = 0;
+  size_t snapshot_bytes = 0;
+};
+
+// As of the last step.
+struct EngineStats {
+  size_t running = 0;
+  size_t waiting = 0;
+  size_t pages = 0;       // cached, or held by running requests
+  size_t page_bytes = 0;  // of all those
+  size_t snapshots = 0;
+  size_t snapshot_bytes = 0;
+  size_t steps = 0;
+  size_t computed_tokens = 0;
+};
+
+class Engine {
+ public:
+  // `model` is a GGUF file, a checkpoint's folder or a hub id. This downloads and checks it.
+  explicit Engine(std::string_view model, const EngineOptions& options = {},
+                  const LoadOptions& load = {});
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  // Cancels every request.
+  ~Engine();
+
+  // Reads the weights now. Otherwise the first submit() does.
+  void load();
+
+  // Raises what submit() would, as for a prompt that can never fit.
+  void validate(const Request& request) const;
+  // Queues a request. Its output is the same in every bit whatever else the engine is doing or has
+  // done. Under a full cache it waits or is preempted, and does not fail.
+  Generation submit(Request request);
+  // Queues all or none, at once, so that a prefix that they share is computed only once.
+  std::vector<Generation> submit_all(std::vector<Request> requests);
+
+  // A prompt from raw text: special tokens' spellings are recognised, and a start token is added if
+  // the model expects one.
+  [[nodiscard]] std::vector<TokenId> text_prompt(std::string_view text) const;
+  // A prompt from the chat template. A special token's spelling in a message stays text.
+  [[nodiscard]] std::vector<TokenId> chat_prompt(const ChatRequest& chat) const;
+  [[nodiscard]] std::vector<TokenId> chat_prompt(std::span<const ChatMessage> messages) const;
+  [[nodiscard]] bool has_chat_template() const;
+
+  [[nodiscard]] EngineLimits limits() const;
+  [[nodiscard]] EngineStats stats() const;
+  // Each empties that part of the prefix cache, after the current step. No result changes.
+  void evict_pages();
+  void evict_snapshots();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lockstep

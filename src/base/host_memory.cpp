@@ -1,0 +1,72 @@
+#include "base/host_memory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <string>
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The number after `key` at the start of a line, or with no key the file's first word.
+std::optional<size_t> read_number(const fs::path& path, const std::string& key = "") {
+  std::ifstream file(path);
+  for (std::string word; !key.empty() && file >> word && word != key;) {
+    file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  size_t value = 0;
+  return file >> value ? std::optional(value) : std::nullopt;
+}
+
+struct CgroupFiles {
+  const char* mount;
+  const char* limit;
+  const char* usage;
+  const char* statistics_prefix;
+};
+
+constexpr CgroupFiles kVersion1 = {"sys/fs/cgroup/memory", "memory.limit_in_bytes",
+                                   "memory.usage_in_bytes", "total_"};
+constexpr CgroupFiles kVersion2 = {"sys/fs/cgroup", "memory.max", "memory.current", ""};
+
+size_t room_in(const fs::path& group, const CgroupFiles& files) {
+  const std::optional<size_t> limit = read_number(group / files.limit);
+  if (!limit) return std::numeric_limits<size_t>::max();
+  size_t used = read_number(group / files.usage).value_or(0);
+  for (const char* cache : {"active_file", "inactive_file"}) {
+    used -= std::min(
+        used, read_number(group / "memory.stat", std::string(files.statistics_prefix) + cache)
+                  .value_or(0));
+  }
+  return *limit - std::min(*limit, used);
+}
+
+}  // namespace
+
+size_t available_memory_bytes(const fs::path& root) {
+  const std::optional<size_t> kibibytes = read_number(root / "proc/meminfo", "MemAvailable:");
+  size_t available = kibibytes
+                         ? *kibibytes * 1024
+                         : static_cast<size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  // Each line is "number:controllers:path". A container sees its own group at the mount itself.
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_version_2 = line.starts_with("0::");
+    if (!is_version_2 && line.find(":memory:") == std::string::npos) continue;
+    const CgroupFiles& files = is_version_2 ? kVersion2 : kVersion1;
+    fs::path group = root / files.mount;
+    available = std::min(available, room_in(group, files));
+    for (const fs::path& part :
+         fs::path(line.substr(line.find(':', line.find(':') + 1) + 1)).relative_path()) {
+      available = std::min(available, room_in(group /= part, files));
+    }
+  }
+  return available;
+}
+
+}  // namespace lockstep

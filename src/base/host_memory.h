@@ -1,0 +1,13 @@
+// How much more memory this process can take.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+
+namespace lockstep {
+
+// The least of what the system and each enclosing cgroup, of version 1 or 2, have left. File
+// caches count as free. `root` stands for "/".
+size_t available_memory_bytes(const std::filesystem::path& root = "/");
+
+}  // namespace lockstep

@@ -1,0 +1,83 @@
+#include "engine/channel.h"
+
+#include <utility>
+
+namespace lockstep {
+
+void Channel::send(std::span<const TokenId> tokens, std::string_view text,
+                   size_t prompt_tokens_done) {
+  const std::lock_guard lock(mutex_);
+  if (is_cancelled_) return;
+  result_.tokens.insert(result_.tokens.end(), tokens.begin(), tokens.end());
+  result_.text += text;
+  prompt_tokens_done_ = std::max(prompt_tokens_done_, prompt_tokens_done);
+  has_news_ = true;
+  changed_.notify_all();
+}
+
+void Channel::close(Result summary, std::exception_ptr failure) {
+  const std::lock_guard lock(mutex_);
+  summary.tokens = std::move(result_.tokens);
+  summary.text = std::move(result_.text);
+  if (is_cancelled_) summary.finish_reason = FinishReason::kCancelled;
+  result_ = std::move(summary);
+  failure_ = std::move(failure);
+  is_closed_ = true;
+  changed_.notify_all();
+}
+
+bool Channel::is_cancelled() const {
+  const std::lock_guard lock(mutex_);
+  return is_cancelled_;
+}
+
+std::optional<Update> Channel::next(std::optional<std::chrono::milliseconds> patience) {
+  std::unique_lock lock(mutex_);
+  const auto is_ready = [&] { return has_news_ || is_closed_; };
+  if (patience) {
+    changed_.wait_for(lock, *patience, is_ready);
+  } else {
+    changed_.wait(lock, is_ready);
+  }
+  if (!std::exchange(has_news_, false) && is_closed_) {
+    if (failure_) std::rethrow_exception(failure_);
+    return std::nullopt;
+  }
+  const std::vector<TokenId>& tokens = result_.tokens;
+  return Update{{tokens.begin() + std::exchange(tokens_read_, tokens.size()), tokens.end()},
+                result_.text.substr(std::exchange(bytes_read_, result_.text.size())),
+                prompt_tokens_done_};
+}
+
+Result Channel::wait() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return is_closed_; });
+  if (failure_) std::rethrow_exception(failure_);
+  return result_;
+}
+
+void Channel::cancel() {
+  const std::lock_guard lock(mutex_);
+  is_cancelled_ = true;
+}
+
+Generation& Generation::operator=(Generation&& other) noexcept {
+  if (this == &other) return *this;
+  if (channel_) channel_->cancel();
+  channel_ = std::move(other.channel_);
+  return *this;
+}
+
+Generation::~Generation() {
+  if (channel_) channel_->cancel();
+}
+
+std::optional<Update> Generation::next(std::optional<std::chrono::milliseconds> patience) {
+  return channel_->next(patience);
+}
+
+Result Generation::wait() { return channel_->wait(); }
+
+void Generation::cancel() { channel_->cancel(); }
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+// What the engine's thread and a request's owner share.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+
+#include "lockstep/engine.h"
+
+namespace lockstep {
+
+class Channel {
+ public:
+  // For the engine.
+
+  // Adds to the output, unless the request has been cancelled.
+  void send(std::span<const TokenId> tokens, std::string_view text, size_t prompt_tokens_done);
+  // `summary` has everything but the output.
+  void close(Result summary, std::exception_ptr failure);
+  [[nodiscard]] bool is_cancelled() const;
+
+  // For the owner; see Generation.
+
+  std::optional<Update> next(std::optional<std::chrono::milliseconds> patience);
+  Result wait();
+  void cancel();
+
+ private:
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  Result result_;
+  size_t prompt_tokens_done_ = 0;
+  size_t tokens_read_ = 0;
+  size_t bytes_read_ = 0;
+  bool has_news_ = false;
+  bool is_cancelled_ = false;
+  bool is_closed_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace lockstep

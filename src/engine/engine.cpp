@@ -1,0 +1,173 @@
+#include "lockstep/engine.h"
+
+#include <algorithm>
+#include <mutex>
+#include <random>
+
+#include "base/error.h"
+#include "base/host_memory.h"
+#include "engine/generation_defaults.h"
+#include "engine/model_text.h"
+#include "engine/open_model.h"
+#include "engine/step_loop.h"
+
+namespace lockstep {
+namespace {
+
+// A part that some requests can do without. If it fails to load, only the others hear of it.
+template <class T>
+class Attempt {
+ public:
+  explicit Attempt(FunctionRef<T()> load) {
+    try {
+      value_.emplace(load());
+    } catch (const Error& error) {
+      error_ = error;
+    }
+  }
+
+  [[nodiscard]] const T* if_loaded() const { return value_ ? &*value_ : nullptr; }
+  [[nodiscard]] const T& get() const {
+    if (!value_) throw Error(*error_);
+    return *value_;
+  }
+
+ private:
+  std::optional<T> value_;
+  std::optional<Error> error_;
+};
+
+// A fifth of what the weights leave is left in turn, for scratch memory and for other programs.
+SchedulerOptions scheduler_options(const Runtime& runtime, const EngineOptions& options) {
+  if (options.parallel < 1 || options.parallel > kMaxParallel) {
+    fail(ErrorKind::kInvalidArgument, "expected 1 to {} parallel requests, found {}", kMaxParallel,
+         options.parallel);
+  }
+  constexpr size_t kLeastSpareBytes = 320 << 20;
+  const size_t weights = runtime.model().weights->bytes();
+  const size_t fifth =
+      (std::max(available_memory_bytes(), weights + kLeastSpareBytes) - weights) / 5;
+  const bool takes_snapshots = options.prefix_cache && runtime.model().state.needs_snapshots();
+  return {.cache_bytes = options.cache_bytes.value_or(fifth * (takes_snapshots ? 3 : 4)),
+          .snapshot_bytes = takes_snapshots ? options.snapshot_bytes.value_or(fifth) : 0,
+          .prefix_cache = options.prefix_cache,
+          .parallel = options.parallel,
+          .chunk_tokens = runtime.chunk_tokens()};
+}
+
+}  // namespace
+
+struct Engine::Parts {
+  Parts(const Checkpoint& checkpoint, const EngineOptions& options, const LoadOptions& load)
+      : runtime(checkpoint, options),
+        defaults(read_generation_defaults(checkpoint)),
+        tokenizer([&] { return load_tokenizer(checkpoint); }),
+        chat_template([&] { return load_chat_template(checkpoint, load.chat_template); }),
+        progress(load.progress),
+        budgets(scheduler_options(runtime, options)),
+        loop(runtime, budgets) {
+    setting = {runtime.kernels(), tokenizer.if_loaded(), defaults.end_tokens,
+               std::min(runtime.context_tokens(), loop.scheduler().capacity_tokens())};
+    if (setting.tokenizer == nullptr) return;
+    for (const TokenId token : setting.tokenizer->end_tokens()) setting.end_tokens.push_back(token);
+  }
+
+  Runtime runtime;
+  GenerationDefaults defaults;
+  Attempt<Tokenizer> tokenizer;
+  Attempt<std::optional<ChatTemplate>> chat_template;
+  ProgressCallback progress;
+  std::mutex load_mutex;
+  bool is_loaded = false;
+  SchedulerOptions budgets;
+  JobSetting setting{};
+  StepLoop loop;  // last, so that it stops before the rest goes
+};
+
+Engine::Engine(std::string_view model, const EngineOptions& options, const LoadOptions& load)
+    : parts_(std::make_unique<Parts>(
+          open_model(model, {.progress = load.progress, .notice = load.notice}), options, load)) {}
+
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+void Engine::load() {
+  const std::lock_guard lock(parts_->load_mutex);
+  if (!parts_->is_loaded) parts_->runtime.load(parts_->progress);
+  parts_->is_loaded = true;
+}
+
+void Engine::validate(const Request& request) const {
+  const size_t tokens = request.prompt.size();
+  if (tokens == 0) fail(ErrorKind::kInvalidArgument, "the prompt has no tokens");
+  require_known_tokens(parts_->runtime.model(), request.prompt);
+  parts_->runtime.require_room(tokens, "the prompt has");
+  parts_->loop.scheduler().require_capacity(tokens);
+  if (request.logit_rows < 1 || request.logit_rows > tokens) {
+    fail(ErrorKind::kInvalidArgument, "logit_rows should be from 1 to the prompt's {}, but is {}",
+         tokens, request.logit_rows);
+  }
+  lockstep::validate(request.sampling, parts_->runtime.model().vocabulary);
+  const StopStrings checked(request.stop.strings);
+  if (!request.stop.strings.empty()) static_cast<void>(parts_->tokenizer.get());
+}
+
+Generation Engine::submit(Request request) {
+  std::vector<Request> one;
+  one.push_back(std::move(request));
+  return std::move(submit_all(std::move(one))[0]);
+}
+
+std::vector<Generation> Engine::submit_all(std::vector<Request> requests) {
+  for (const Request& request : requests) validate(request);
+  load();
+  std::vector<std::unique_ptr<Job>> jobs;
+  std::vector<Generation> generations;
+  for (Request& request : requests) {
+    request.sampling = parts_->defaults.complete(std::move(request.sampling));
+    if (!request.sampling.seed) request.sampling.seed = std::random_device()();
+    if (!request.stop.max_tokens) request.stop.max_tokens = parts_->defaults.max_tokens;
+    jobs.push_back(std::make_unique<Job>(std::move(request), parts_->setting));
+    generations.push_back(Generation(jobs.back()->channel()));
+  }
+  parts_->loop.add(std::move(jobs));
+  return generations;
+}
+
+std::vector<TokenId> Engine::text_prompt(std::string_view text) const {
+  const Tokenizer& tokenizer = parts_->tokenizer.get();
+  return tokenizer.add_special_tokens(tokenizer.encode(text));
+}
+
+std::vector<TokenId> Engine::chat_prompt(const ChatRequest& chat) const {
+  const std::optional<ChatTemplate>& chat_template = parts_->chat_template.get();
+  if (!chat_template) fail(ErrorKind::kInvalidArgument, "the model has no chat template");
+  return parts_->tokenizer.get().encode(chat_template->render(chat));
+}
+
+std::vector<TokenId> Engine::chat_prompt(std::span<const ChatMessage> messages) const {
+  return chat_prompt(ChatRequest{.messages_json = messages_to_json(messages)});
+}
+
+bool Engine::has_chat_template() const { return parts_->chat_template.get().has_value(); }
+
+EngineLimits Engine::limits() const {
+  const Model& model = parts_->runtime.model();
+  return {model.vocabulary, model.context_tokens, parts_->setting.context_tokens,
+          parts_->budgets.cache_bytes, parts_->budgets.snapshot_bytes};
+}
+
+EngineStats Engine::stats() const { return parts_->loop.stats(); }
+
+void Engine::evict_pages() {
+  parts_->loop.edit_cache(
+      [](PrefixTree& tree) { tree.evict_pages_if([](Position) { return true; }); });
+}
+
+void Engine::evict_snapshots() {
+  parts_->loop.edit_cache(
+      [](PrefixTree& tree) { tree.evict_snapshots_if([](Position) { return true; }); });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+// One request inside the engine: from rows of logits to tokens, text and an ending. It is not
+// touched by preemption, so penalties and stop strings go on as if nothing had happened.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "base/stopwatch.h"
+#include "engine/channel.h"
+#include "engine/sampling/sampler.h"
+#include "engine/sampling/stop_strings.h"
+#include "engine/scheduling/scheduler.h"
+#include "models/runner.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace lockstep {
+
+// What all of an engine's jobs have in common.
+struct JobSetting {
+  KernelTable kernels;
+  const Tokenizer* tokenizer;  // null if the model has none
+  std::vector<TokenId> end_tokens;
+  size_t context_tokens;
+
+  [[nodiscard]] bool is_end(TokenId token) const {
+    return std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end();
+  }
+};
+
+class Job {
+ public:
+  // `request` is valid, and has a seed and the checkpoint's defaults. `setting` outlives the job.
+  Job(Request request, const JobSetting& setting);
+
+  [[nodiscard]] const std::shared_ptr<Channel>& channel() const { return channel_; }
+  // Gives the prompt away.
+  Submission submission();
+
+  // Never throws: a failure ends the job.
+  void take(const LogitsRow& row);
+  void report_progress(Position end);
+
+  // The token that take() has chosen, if any, for the next step to compute.
+  std::optional<TokenId> next_token() { return std::exchange(next_token_, std::nullopt); }
+  [[nodiscard]] bool is_over() const { return reason_ || failure_ || channel_->is_cancelled(); }
+  void fail(std::exception_ptr failure) { failure_ = std::move(failure); }
+  void close(const Usage& usage);
+
+ private:
+  std::optional<FinishReason> generate(std::span<const float> logits, Position position);
+
+  const JobSetting& setting_;
+  Request request_;
+  size_t prompt_tokens_;
+  Sampler sampler_;
+  StopStrings stops_;
+  std::optional<StreamDecoder> decoder_;
+  std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
+  std::optional<TokenId> next_token_;
+  std::optional<FinishReason> reason_;
+  std::exception_ptr failure_;
+  Stopwatch stopwatch_;
+  std::optional<double> prompt_seconds_;
+};
+
+}  // namespace lockstep

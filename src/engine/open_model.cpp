@@ -1,0 +1,20 @@
+#include "engine/open_model.h"
+
+#include "models/model.h"
+
+namespace lockstep {
+
+std::filesystem::path fetch_model(std::string_view model, HubRequest request) {
+  request.before_weights = [](const std::filesystem::path& folder) {
+    require_supported_architecture(open_checkpoint(folder, CheckpointParts::kSettings));
+  };
+  return resolve_model(model, request);
+}
+
+Checkpoint open_model(std::string_view model, const HubRequest& request) {
+  return open_checkpoint(fetch_model(model, request), request.files == HubFiles::kAll
+                                                          ? CheckpointParts::kSettingsAndTensors
+                                                          : CheckpointParts::kSettings);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,305 @@
+#include "engine/scheduling/scheduler.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/message_text.h"
+#include "engine/scheduling/snapshot_plan.h"
+#include "lockstep/options.h"
+
+namespace lockstep {
+namespace {
+
+// Resuming inside a page copies it before anything can be freed.
+constexpr size_t kSparePages = 1;
+// A long output is snapshotted at multiples of this many least gaps, in case the next prompt
+// tokenises it differently.
+constexpr size_t kOutputGaps = 16;
+
+}  // namespace
+
+Scheduler::Scheduler(StatePools& pools, const SchedulerOptions& options)
+    : pools_(pools),
+      layout_(pools.layout),
+      options_(options),
+      tree_(layout_, options.prefix_cache ? options.snapshot_bytes : 0) {
+  LOCKSTEP_CHECK(options.parallel > 0 && options.chunk_tokens > 0 && options.least_gap > 0);
+  for (size_t bit = kMaxContextTokens; bit > 0; bit /= 2) {
+    const size_t tokens = capacity_tokens_ + bit;
+    if (tokens <= kMaxContextTokens && bytes_for(tokens) <= options.cache_bytes)
+      capacity_tokens_ = tokens;
+  }
+}
+
+// Window pages reach from the window of a step's first token to its last.
+size_t Scheduler::live_bytes(size_t tokens) const {
+  const size_t most = layout_.pages_for(layout_.window_tokens + options_.chunk_tokens) + 1;
+  return layout_.recurrent_bytes +
+         std::min(layout_.pages_for(tokens), most) * layout_.window_page_bytes;
+}
+
+size_t Scheduler::bytes_for(size_t tokens) const {
+  return (layout_.pages_for(tokens) + kSparePages) * layout_.page_bytes + live_bytes(tokens);
+}
+
+void Scheduler::require_capacity(size_t tokens) const {
+  if (tokens <= capacity_tokens_) return;
+  fail(ErrorKind::kLimit,
+       "the prompt's {} tokens need {}, but the cache has {}, which holds {}; shorten it or raise "
+       "--cache-ram",
+       tokens, format_bytes(bytes_for(tokens)), format_bytes(options_.cache_bytes),
+       capacity_tokens_);
+}
+
+RequestId Scheduler::submit(Submission submission) {
+  const size_t tokens = submission.prompt.size();
+  LOCKSTEP_CHECK(submission.logit_rows >= 1 && submission.logit_rows <= tokens);
+  require_capacity(tokens);
+  Request request = {.tokens = std::move(submission.prompt),
+                     .prompt_tokens = tokens,
+                     .first_wanted = {tokens - submission.logit_rows}};
+  if (layout_.needs_snapshots()) {
+    request.snapshot_points = plan_snapshots(tokens, submission.boundaries, options_.least_gap);
+    std::erase_if(request.snapshot_points,
+                  [&](size_t point) { return !tree_.can_hold_snapshot({point}); });
+    plan_for_sharing(request);
+  }
+  const auto id = static_cast<RequestId>(next_id_++);
+  waiting_.emplace(id, std::move(request));
+  return id;
+}
+
+// Asks the first request that has the most in common with this one for a snapshot where they part.
+void Scheduler::plan_for_sharing(const Request& request) {
+  const std::span<const TokenId> resumable =
+      std::span(request.tokens).first(request.first_wanted.index);
+  Request* leader = nullptr;
+  size_t longest = options_.least_gap - 1;
+  for (Requests* requests : {&running_, &waiting_}) {
+    for (auto& [id, other] : *requests) {
+      const size_t common = common_prefix(other.tokens, resumable);
+      if (common <= longest || (other.sequence && other.sequence->end().index >= common)) continue;
+      leader = &other;
+      longest = common;
+    }
+  }
+  if (leader != nullptr && tree_.can_hold_snapshot({longest}))
+    leader->snapshot_points.insert(longest);
+}
+
+const Step& Scheduler::schedule() {
+  grow_or_preempt();
+  for (auto& [id, request] : running_) {
+    if (request.sequence->end() < request.first_wanted) {
+      catch_up(request, tree_.find(request.tokens, request.first_wanted));
+    }
+  }
+  admit();
+  cut_step();
+  return step_;
+}
+
+// Evicts cached pages until `pages` more, and `bytes` more of live state, fit. If they cannot, it
+// evicts nothing.
+bool Scheduler::make_room(size_t pages, size_t bytes) {
+  for (const auto& [id, request] : running_) bytes += live_bytes(request.tokens.size());
+  if (bytes > options_.cache_bytes) return false;
+  // The second bound keeps the tree small where pages cost little or nothing.
+  size_t allowed = layout_.pages_for(kMaxContextTokens) + kSparePages;
+  if (layout_.page_bytes > 0)
+    allowed = std::min(allowed, (options_.cache_bytes - bytes) / layout_.page_bytes);
+  const size_t wanted = pools_.pages.pages_in_use() + pages + kSparePages;
+  return wanted <= allowed || tree_.evict_pages(wanted - allowed);
+}
+
+// The oldest request is never preempted, since it fits alone, and so none can starve.
+void Scheduler::grow_or_preempt() {
+  const auto missing_pages = [&] {
+    size_t missing = 0;
+    for (const auto& [id, request] : running_) {
+      missing += layout_.pages_for(request.tokens.size()) - request.sequence->pages().size();
+    }
+    return missing;
+  };
+  while (!running_.empty() && !make_room(missing_pages(), 0)) {
+    LOCKSTEP_CHECK(running_.size() > 1);
+    auto youngest = running_.extract(std::prev(running_.end()));
+    Request& request = youngest.mapped();
+    publish(request, true);
+    request.sequence.reset();
+    ++request.usage.preemptions;
+    waiting_.insert(std::move(youngest));
+  }
+  for (auto& [id, request] : running_) request.sequence->reserve(request.tokens.size());
+}
+
+// In order of arrival. One that does not fit holds up those behind it, or it could wait for ever.
+void Scheduler::admit() {
+  for (auto next = waiting_.begin();
+       next != waiting_.end() && running_.size() < options_.parallel;) {
+    const auto entry = next++;
+    Request& request = entry->second;
+    PrefixTree::Match match = tree_.find(request.tokens, request.first_wanted);
+    const Position resume = resume_point(request, match);
+    if (should_wait(request, resume)) continue;
+
+    // Holding the match keeps its pages from eviction. A page for each running request's next
+    // tokens spares the newcomer from being preempted at once. It also pays for the copy of a
+    // partly matched page, whose original that request may hold.
+    const size_t tokens = request.tokens.size();
+    const size_t missing = layout_.pages_for(tokens) - match.pages.size();
+    if (!make_room(missing + running_.size(), live_bytes(tokens))) return;
+
+    const size_t branch = std::min(match.known_tokens, request.first_wanted.index);
+    if (branch >= resume.index + options_.least_gap && tree_.can_hold_snapshot({branch})) {
+      request.snapshot_points.insert(branch);
+    }
+    request.sequence.emplace(pools_);
+    running_.insert(waiting_.extract(entry));
+    catch_up(request, std::move(match));
+    LOCKSTEP_CHECK(make_room(missing, 0));
+    request.sequence->reserve(tokens);
+  }
+}
+
+// The furthest position that every kind of state can supply, and no later than the first row whose
+// logits are wanted.
+Position Scheduler::resume_point(const Request& request, const PrefixTree::Match& match) const {
+  if (!layout_.needs_snapshots()) return std::min(match.stored, request.first_wanted);
+  return match.snapshot != nullptr ? match.snapshot->position : Position();
+}
+
+// Whether a running request is about to compute what this one would otherwise compute again.
+bool Scheduler::should_wait(const Request& request, Position resume) const {
+  if (!options_.prefix_cache) return false;
+  return std::any_of(running_.begin(), running_.end(), [&](const auto& entry) {
+    const Request& other = entry.second;
+    const size_t common =
+        std::min(common_prefix(other.tokens, request.tokens), request.first_wanted.index);
+    const size_t least =
+        std::max(resume.index + options_.least_gap, other.sequence->end().index + 1);
+    if (!layout_.needs_snapshots()) return least <= common;
+    const auto point = other.snapshot_points.lower_bound(least);
+    return point != other.snapshot_points.end() && *point <= common;
+  });
+}
+
+// Shares the matched pages. Where no snapshot goes with them, the tokens still run.
+void Scheduler::catch_up(Request& request, PrefixTree::Match match) {
+  Sequence& sequence = *request.sequence;
+  const Position from = sequence.end();
+  const Position to = resume_point(request, match);
+  if (match.stored > sequence.stored()) sequence.share_pages(match.pages, match.stored);
+  if (to > from) {
+    if (layout_.needs_snapshots()) {
+      sequence.restore(*match.snapshot);
+    } else {
+      sequence.skip_to(to);
+    }
+    const size_t first_new = std::max(from, request.reached).index;
+    request.usage.cached_tokens +=
+        std::max(first_new, std::min(to.index, request.prompt_tokens)) - first_new;
+    request.reached = std::max(request.reached, to);
+    publish(request, true);
+  }
+  match.pages.clear();
+  LOCKSTEP_CHECK(make_room(0, 0));
+}
+
+// Every request gets an equal share of the rows, and what one does not need goes to the others.
+void Scheduler::cut_step() {
+  struct Claim {
+    RequestId id;
+    Request* request;
+    size_t rows;
+  };
+  std::vector<Claim> claims;
+  size_t decoding = 0;
+  for (auto& [id, request] : running_) {
+    const size_t start = request.sequence->end().index;
+    LOCKSTEP_CHECK(start < request.tokens.size());
+    const auto point = request.snapshot_points.upper_bound(start);
+    const size_t end = point != request.snapshot_points.end() ? *point : request.tokens.size();
+    claims.push_back({id, &request, end - start});
+    if (start + 1 == request.tokens.size() && start >= request.prompt_tokens) ++decoding;
+  }
+  size_t rows = options_.chunk_tokens;
+  if (decoding > 0)
+    rows = std::min(rows, std::max(claims.size(), decoding + options_.shared_chunk_tokens));
+
+  // With fewer rows than requests, they take turns.
+  std::stable_sort(claims.begin(), claims.end(), [](const Claim& a, const Claim& b) {
+    return a.request->served_at < b.request->served_at;
+  });
+  claims.resize(std::min(claims.size(), rows));
+  std::stable_sort(claims.begin(), claims.end(),
+                   [](const Claim& a, const Claim& b) { return a.rows < b.rows; });
+
+  ++steps_;
+  step_.spans.clear();
+  step_.requests.clear();
+  for (const Claim& claim : claims) {
+    Request& request = *claim.request;
+    const size_t count = std::min(claim.rows, rows / (claims.size() - step_.spans.size()));
+    const Position start = request.sequence->end();
+    const Position end = start + count;
+    step_.spans.push_back({&*request.sequence, start,
+                           std::span(request.tokens).subspan(start.index, count),
+                           end.index - std::clamp(request.first_wanted, start, end).index});
+    step_.requests.push_back(claim.id);
+    request.served_at = steps_;
+    rows -= count;
+  }
+}
+
+void Scheduler::complete() {
+  for (size_t i = 0; i < step_.spans.size(); ++i) {
+    const Span& span = step_.spans[i];
+    Request& request = running_.at(step_.requests[i]);
+    const Position end = span.sequence->end();
+    LOCKSTEP_CHECK(end == span.start + span.tokens.size());
+    request.usage.computed_tokens += span.tokens.size();
+    request.reached = std::max(request.reached, end);
+    request.first_wanted = std::max(request.first_wanted, end);
+    tree_.count_computed(span.tokens.size());
+
+    const bool is_output = end.index > request.prompt_tokens;
+    const bool wants_snapshot = request.snapshot_points.contains(end.index) ||
+                                (is_output && end.index % (kOutputGaps * options_.least_gap) == 0);
+    if (wants_snapshot || !is_output || end.index % layout_.page_tokens == 0)
+      publish(request, wants_snapshot);
+  }
+}
+
+void Scheduler::publish(Request& request, bool with_snapshot) {
+  if (!options_.prefix_cache) return;
+  tree_.publish(request.tokens, *request.sequence);
+  if (with_snapshot) tree_.keep_snapshot(request.tokens, *request.sequence);
+}
+
+void Scheduler::append(RequestId id, TokenId token) {
+  Request& request = running_.at(id);
+  LOCKSTEP_CHECK(request.sequence->end().index == request.tokens.size());
+  LOCKSTEP_CHECK(request.tokens.size() < capacity_tokens_);
+  request.tokens.push_back(token);
+}
+
+Usage Scheduler::finish(RequestId id) {
+  auto entry = running_.contains(id) ? running_.extract(id) : waiting_.extract(id);
+  LOCKSTEP_CHECK(!entry.empty());
+  Request& request = entry.mapped();
+  if (request.sequence) publish(request, true);
+  return request.usage;
+}
+
+void Scheduler::reset() {
+  running_.clear();
+  waiting_.clear();
+  tree_ = PrefixTree(layout_, options_.prefix_cache ? options_.snapshot_bytes : 0);
+}
+
+void Scheduler::for_each_sequence(FunctionRef<void(const Sequence&)> visit) const {
+  for (const auto& [id, request] : running_) visit(*request.sequence);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,117 @@
+// Decides what each step computes. It is a deterministic state machine with no threads, clock or
+// tensors, so that a simulator can drive it with a fake model.
+//
+//   submit()  ->  schedule(), a forward pass, complete()  ->  append() or finish()  ->  ...
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "state/prefix_tree.h"
+
+namespace lockstep {
+
+// Lower ids are older, and have priority.
+enum class RequestId : uint64_t {};
+
+struct SchedulerOptions {
+  size_t cache_bytes = 0;     // for pages, and for the live state of running requests
+  size_t snapshot_bytes = 0;  // may be 0
+  bool prefix_cache = true;
+  size_t parallel = 8;
+  size_t chunk_tokens = 512;
+  // While anyone is decoding, prompts get only this much of a step, so that steps stay short.
+  size_t shared_chunk_tokens = 64;
+  // Fewer tokens than this are worth neither a snapshot nor a wait for another request.
+  size_t least_gap = 16;
+};
+
+struct Submission {
+  std::vector<TokenId> prompt;
+  size_t logit_rows = 1;           // how many of its last tokens want logits
+  std::vector<size_t> boundaries;  // where its messages end, ascending
+};
+
+struct Usage {
+  size_t cached_tokens = 0;    // of the prompt, that were never computed for this request
+  size_t computed_tokens = 0;  // rows that ran, including any that ran again after a preemption
+  size_t preemptions = 0;
+};
+
+struct Step {
+  std::vector<Span> spans;
+  std::vector<RequestId> requests;  // for each span
+};
+
+class Scheduler {
+ public:
+  Scheduler(StatePools& pools, const SchedulerOptions& options);
+
+  // These three depend on the options alone, so any thread may call them.
+
+  // The memory that a request of so many tokens needs, when it runs alone.
+  [[nodiscard]] size_t bytes_for(size_t tokens) const;
+  // The most tokens that one request can have.
+  [[nodiscard]] size_t capacity_tokens() const { return capacity_tokens_; }
+  // Raises kLimit, with the sizes, beyond that.
+  void require_capacity(size_t tokens) const;
+
+  RequestId submit(Submission submission);
+
+  // Admits, resumes and preempts, then cuts a step. It is empty only if there is no request.
+  const Step& schedule();
+  // Once the step has been computed: publishes its results.
+  void complete();
+  // For a request whose last token has been computed, and which is within capacity_tokens().
+  void append(RequestId id, TokenId token);
+  // Ends or cancels a request between steps. What it has computed stays in the cache.
+  Usage finish(RequestId id);
+  // Forgets every request and all that is cached.
+  void reset();
+
+  [[nodiscard]] size_t running() const { return running_.size(); }
+  [[nodiscard]] size_t waiting() const { return waiting_.size(); }
+  PrefixTree& tree() { return tree_; }
+  // Calls `visit` with each running request's sequence.
+  void for_each_sequence(FunctionRef<void(const Sequence&)> visit) const;
+
+ private:
+  struct Request {
+    std::vector<TokenId> tokens;  // the prompt, then the output
+    size_t prompt_tokens;
+    Position first_wanted;  // the first row whose logits have yet to be delivered
+    Position reached;       // the furthest that it has ever stood
+    std::set<size_t> snapshot_points;
+    std::optional<Sequence> sequence;  // while it runs
+    uint64_t served_at = 0;            // in steps
+    Usage usage;
+  };
+  using Requests = std::map<RequestId, Request>;
+
+  [[nodiscard]] size_t live_bytes(size_t tokens) const;
+  bool make_room(size_t pages, size_t bytes);
+  void grow_or_preempt();
+  void admit();
+  [[nodiscard]] Position resume_point(const Request& request, const PrefixTree::Match& match) const;
+  [[nodiscard]] bool should_wait(const Request& request, Position resume) const;
+  void catch_up(Request& request, PrefixTree::Match match);
+  void plan_for_sharing(const Request& request);
+  void cut_step();
+  void publish(Request& request, bool with_snapshot);
+
+  StatePools& pools_;
+  const StateLayout& layout_;
+  const SchedulerOptions options_;
+  size_t capacity_tokens_ = 0;
+  PrefixTree tree_;
+  Requests waiting_;
+  Requests running_;
+  Step step_;
+  uint64_t next_id_ = 0;
+  uint64_t steps_ = 0;
+};
+
+}  // namespace lockstep

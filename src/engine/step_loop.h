@@ -1,0 +1,56 @@
+// The engine's thread: schedule, compute, hand out the results, and again.
+#pragma once
+
+#include <condition_variable>
+#include <future>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "engine/job.h"
+#include "engine/runtime.h"
+
+namespace lockstep {
+
+class StepLoop {
+ public:
+  StepLoop(Runtime& runtime, const SchedulerOptions& options);
+  // Cancels every job.
+  ~StepLoop();
+
+  // Only for what the scheduler allows from any thread.
+  [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
+
+  // The runtime must have been loaded.
+  void add(std::vector<std::unique_ptr<Job>> jobs);
+  // Runs `work` between steps, and waits for it.
+  void edit_cache(const std::function<void(PrefixTree&)>& work);
+  [[nodiscard]] EngineStats stats() const;
+
+ private:
+  void run();
+  bool take_orders();
+  void step();
+  void retire_ended();
+  void update_stats();
+
+  Runtime& runtime_;
+  StatePools pools_;
+  Scheduler scheduler_;
+  std::map<RequestId, std::unique_ptr<Job>> jobs_;
+  size_t steps_ = 0;
+  size_t computed_tokens_ = 0;
+
+  // These are shared with other threads.
+  mutable std::mutex mutex_;
+  std::condition_variable ordered_;
+  std::vector<std::unique_ptr<Job>> arrivals_;
+  std::vector<std::packaged_task<void()>> edits_;
+  bool stopping_ = false;
+  EngineStats stats_;
+
+  std::thread thread_;
+};
+
+}  // namespace lockstep

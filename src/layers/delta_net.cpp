@@ -1,0 +1,42 @@
+#include "layers/delta_net.h"
+
+namespace lockstep {
+
+size_t DeltaNet::scratch_width() const {
+  return 2 * parts_.mixed->matrix.outputs + parts_.gate->matrix.outputs +
+         2 * parts_.recurrence.value_heads;
+}
+
+void DeltaNet::run(const StepRows& step, Rows residual) const {
+  Backend& backend = step.backend;
+  Columns scratch(step.scratch);
+  const Recurrence& recurrence = parts_.recurrence;
+  const Rows mixed = scratch.take(parts_.mixed);
+  const Rows convolved = scratch.take(parts_.mixed);
+  const Rows gate = scratch.take(parts_.gate);
+  Columns split(convolved);
+  const RecurrenceInputs inputs = {
+      .queries = split.take(recurrence.key_heads * recurrence.key_width),
+      .keys = split.take(recurrence.key_heads * recurrence.key_width),
+      .values = split.take(gate.width),
+      .steps = scratch.take(parts_.step),
+      .rates = scratch.take(parts_.beta)};
+  const auto norm_heads = [&](Rows rows, const Norm& norm, size_t width) {
+    backend.normalise(rows, norm, width, Backend::GroupWeights::kShared, rows);
+  };
+
+  backend.project(residual, &parts_.branch.norm,
+                  {{parts_.mixed, mixed},
+                   {parts_.gate, gate},
+                   {parts_.step, inputs.steps},
+                   {parts_.beta, inputs.rates}});
+  backend.convolve(parts_.convolution, step.spans, mixed, convolved);
+  norm_heads(inputs.queries, parts_.query_norm, recurrence.key_width);
+  norm_heads(inputs.keys, parts_.key_norm, recurrence.key_width);
+  backend.recur(recurrence, step.spans, inputs);
+  norm_heads(inputs.values, parts_.output_norm, recurrence.value_width);
+  backend.gate(inputs.values, gate, Activation::kSilu);
+  parts_.branch.join_from(step, inputs.values, parts_.output, residual);
+}
+
+}  // namespace lockstep

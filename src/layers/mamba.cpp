@@ -1,0 +1,34 @@
+#include "layers/mamba.h"
+
+namespace lockstep {
+
+size_t Mamba::scratch_width() const {
+  return 2 * parts_.input->matrix.outputs - parts_.output->matrix.inputs;
+}
+
+void Mamba::run(const StepRows& step, Rows residual) const {
+  Backend& backend = step.backend;
+  Columns scratch(step.scratch);
+  const Recurrence& recurrence = parts_.recurrence;
+  const size_t values = recurrence.value_heads * recurrence.value_width;
+  const size_t keys = recurrence.key_heads * recurrence.key_width;
+  const Rows projected = scratch.take(parts_.input);
+  const Rows convolved = scratch.take(values + 2 * keys);
+  const RecurrenceInputs inputs = {
+      .queries = convolved.columns(values + keys, keys),
+      .keys = convolved.columns(values, keys),
+      .values = convolved.columns(0, values),
+      .steps = projected.columns(values + convolved.width, recurrence.value_heads),
+      .rates = scratch.take(recurrence.value_heads)};
+
+  backend.project(residual, &parts_.branch.norm, {{parts_.input, projected}});
+  backend.convolve(parts_.convolution, step.spans, projected.columns(values, convolved.width),
+                   convolved);
+  backend.recur(recurrence, step.spans, inputs);
+  backend.gate(inputs.values, projected.columns(0, values), Activation::kSilu);
+  backend.normalise(inputs.values, parts_.output_norm, values / recurrence.key_heads,
+                    Backend::GroupWeights::kOwn, inputs.values);
+  parts_.branch.join_from(step, inputs.values, parts_.output, residual);
+}
+
+}  // namespace lockstep

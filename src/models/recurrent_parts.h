@@ -1,0 +1,33 @@
+// Reading the tensors that recurrent layers share.
+#pragma once
+
+#include "layers/mamba.h"
+#include "models/builder.h"
+
+namespace lockstep {
+
+Convolution read_convolution(ModelBuilder& builder, const Name& name, size_t channels, size_t taps,
+                             Bias bias, Activation activation);
+
+// Adds the step bias, the decay rates and the state to a recurrence whose shape is set.
+Recurrence read_recurrence(ModelBuilder& builder, const Name& module, Recurrence shape);
+
+// Families spell Mamba-2's settings differently.
+struct MambaSettings {
+  size_t heads;
+  size_t inner_width;
+  size_t groups;
+  size_t state_width;
+  size_t taps;
+  Bias projection_bias;
+  Bias convolution_bias;
+  double epsilon;
+};
+
+MambaParts read_mamba(ModelBuilder& builder, const Name& module, const Branch& branch,
+                      const MambaSettings& mamba);
+
+// Raises kUnsupported.
+[[noreturn]] void refuse_experts();
+
+}  // namespace lockstep

@@ -1,0 +1,103 @@
+// What finished and running requests have computed, by the tokens that led to it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "state/sequence.h"
+
+namespace lockstep {
+
+inline size_t common_prefix(std::span<const TokenId> a, std::span<const TokenId> b) {
+  return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+}
+
+// A tree with one page's tokens in each node. Pages and snapshots come and go separately: a node
+// stays while it has either, or a descendant that has.
+class PrefixTree {
+ public:
+  struct Match {
+    size_t known_tokens = 0;  // how far the tokens match, whatever is left of their state
+    Position stored;          // how far `pages` reach, with no gap from position 0
+    std::vector<Page> pages;
+    // The furthest that lies within both those pages and the limit. Valid until the tree changes.
+    const Snapshot* snapshot = nullptr;
+  };
+
+  PrefixTree(const StateLayout& layout, size_t snapshot_budget_bytes);
+
+  [[nodiscard]] Match find(std::span<const TokenId> tokens, Position limit) const;
+
+  // Records the sequence's stored rows as those of `tokens`, and marks them as just used. Where
+  // the tree has a whole page already, the sequence gives up its own for that one.
+  void publish(std::span<const TokenId> tokens, Sequence& sequence);
+
+  // Whether the budget has room for one snapshot at `position`, with no other.
+  [[nodiscard]] bool can_hold_snapshot(Position position) const;
+  // Snapshots a sequence that has just been published, evicting others to make room. One that is
+  // there already is marked as just used instead.
+  void keep_snapshot(std::span<const TokenId> tokens, const Sequence& sequence);
+  // Snapshots age with the tokens that have been computed since their last use.
+  void count_computed(size_t tokens) { computed_tokens_ += tokens; }
+
+  // Frees `count` pages that no sequence holds, least recently used first and from the ends of
+  // branches. Frees none, and returns false, if there are not so many.
+  bool evict_pages(size_t count);
+  // These ask `evicts` about each, giving the position at which it ends.
+  void evict_pages_if(FunctionRef<bool(Position)> evicts);
+  void evict_snapshots_if(FunctionRef<bool(Position)> evicts);
+
+  [[nodiscard]] size_t snapshots() const { return snapshot_count_; }
+  [[nodiscard]] size_t snapshot_bytes() const;
+  // Calls `visit` with each page of every kind that the tree holds.
+  void for_each_page(FunctionRef<void(const Page&)> visit) const;
+
+ private:
+  struct Kept {
+    Snapshot snapshot;
+    uint64_t used_at;  // in computed tokens
+  };
+
+  // Only a full node has children, and no node's tokens begin with all of a sibling's.
+  struct Node {
+    Node* parent = nullptr;
+    size_t start = 0;
+    std::vector<TokenId> tokens;
+    std::vector<Node*> children;
+    Page page;
+    size_t rows = 0;                   // of `page`
+    uint64_t used_at = 0;              // in calls of publish()
+    std::map<size_t, Kept> snapshots;  // by position, after `start`
+
+    // Working values of evict_one_snapshot().
+    size_t last_snapshot = 0;
+    bool has_all_pages = true;
+
+    void drop_page() {
+      page = nullptr;
+      rows = 0;
+    }
+  };
+
+  // Calls `visit(node, tokens in common)` for every node that continues a prefix of `tokens`.
+  void walk(std::span<const TokenId> tokens, FunctionRef<void(Node&, size_t)> visit) const;
+  Node& child_for(Node& parent, size_t start, std::span<const TokenId> block);
+  void evict_one_snapshot();
+  void forget(Node& node, size_t position);
+  void prune();
+
+  StateLayout layout_;
+  size_t snapshot_budget_bytes_;
+  std::list<Node> nodes_;  // the root first, and parents before children, so nothing recurses
+  size_t snapshot_count_ = 0;
+  std::map<const std::byte*, size_t> window_pins_;  // snapshots that overlap share window pages
+  uint64_t publications_ = 0;
+  uint64_t computed_tokens_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+// The three kinds of state that a model may keep, and the memory for them.
+#pragma once
+
+#include <cstddef>
+
+#include "lockstep/types.h"
+#include "state/page_pool.h"
+
+namespace lockstep {
+
+// A size of zero means that the model has no state of that kind.
+struct StateLayout {
+  size_t page_tokens = 0;
+  size_t page_bytes = 0;         // keys and values of layers that see every position
+  size_t window_tokens = 0;      // how many keys the other attention layers see
+  size_t window_page_bytes = 0;  // and their keys and values
+  size_t recurrent_bytes = 0;
+
+  // Whether pages alone are not enough to resume from.
+  [[nodiscard]] bool needs_snapshots() const { return window_tokens > 0 || recurrent_bytes > 0; }
+  [[nodiscard]] size_t pages_for(size_t tokens) const { return divide_up(tokens, page_tokens); }
+  // The first window page that a query at `position`, or any later one, sees.
+  [[nodiscard]] size_t first_window_page(Position position) const {
+    return position.index < window_tokens ? 0 : (position.index + 1 - window_tokens) / page_tokens;
+  }
+};
+
+struct StatePools {
+  explicit StatePools(const StateLayout& state_layout)
+      : layout(state_layout),
+        pages(layout.page_bytes),
+        window_pages(layout.window_page_bytes),
+        recurrent(layout.recurrent_bytes) {}
+
+  const StateLayout layout;
+  PagePool pages;
+  PagePool window_pages;
+  PagePool recurrent;
+};
+
+}  // namespace lockstep
