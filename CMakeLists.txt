@@ -3,6 +3,7 @@ project(lockstep VERSION 0.1.0 LANGUAGES CXX)
 
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)
 option(LOCKSTEP_SANITIZE "Build with ASan and UBSan; with clang, also build the fuzzers" OFF)
+option(LOCKSTEP_THREAD_SANITIZE "Build what threads share with ThreadSanitizer" OFF)
 option(LOCKSTEP_CORE_ONLY "Build only what computes logits, which needs no compiled library" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

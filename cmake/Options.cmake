@@ -9,6 +9,12 @@ if(LOCKSTEP_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(LOCKSTEP_THREAD_SANITIZE)
+  # Files and text are only read once loaded, so those targets set UNSHARED and compile as usual.
+  add_compile_options("$<$<NOT:$<BOOL:$<TARGET_PROPERTY:UNSHARED>>>:-fsanitize=thread;-O1;-g1>")
+  add_link_options(-fsanitize=thread)
+endif()
+
 if(LOCKSTEP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set(LOCKSTEP_FUZZ ON)
 endif()

@@ -11,9 +11,6 @@ endif()
 # unit_tests(NAME libraries...): the program NAME_tests, from unit/NAME/.
 function(unit_tests name)
   file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${name}_tests ${sources})
   target_include_directories(${name}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${name}_tests PRIVATE
@@ -26,7 +23,7 @@ endfunction()
 
 # tool(NAME libraries...): the program NAME, from tools/NAME.cpp.
 function(tool name)
-  if(NOT LOCKSTEP_SANITIZE AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/${name}.cpp)
+  if(NOT LOCKSTEP_SANITIZE)
     add_executable(${name} tools/${name}.cpp)
     target_compile_options(${name} PRIVATE -O0)
     target_link_libraries(${name} PRIVATE ${ARGN})
@@ -35,7 +32,7 @@ endfunction()
 
 # fuzzer(NAME libraries...): the program NAME_fuzz, from fuzz/NAME_fuzz.cpp.
 function(fuzzer name)
-  if(LOCKSTEP_FUZZ AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}_fuzz.cpp)
+  if(LOCKSTEP_FUZZ)
     add_executable(${name}_fuzz fuzz/${name}_fuzz.cpp)
     target_include_directories(${name}_fuzz PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_compile_options(${name}_fuzz PRIVATE -O0 -fsanitize=fuzzer)
@@ -60,11 +57,19 @@ if(LOCKSTEP_CORE_ONLY)
   return()
 endif()
 
+unit_tests(scheduling lockstep_scheduling)
+target_compile_options(scheduling_tests PRIVATE -O1)  # the simulator does real work
+unit_tests(engine test_support lockstep_engine)
+if(LOCKSTEP_SANITIZE)
+  # Attention over 49,000 tokens takes minutes under a sanitizer, and reaches no other code.
+  set_tests_properties(engine PROPERTIES ENVIRONMENT GTEST_FILTER=-LongPrompt.*)
+endif()
 unit_tests(hub lockstep_hub)
 unit_tests(tokenizer lockstep_tokenizer)
 unit_tests(jinja lockstep_jinja)
 unit_tests(chat lockstep_chat)
 
+tool(engine_example lockstep::engine)
 tool(hub_tool lockstep_hub)
 tool(tokenizer_tool lockstep_tokenizer)
 tool(template_tool lockstep_chat lockstep_jinja)

@@ -9,8 +9,10 @@ set_source_files_properties(matrix.cpp PROPERTIES COMPILE_OPTIONS -O3)
 function(tuned_kernels isa)
   add_library(lockstep_${isa} OBJECT ${tuned})
   target_compile_definitions(lockstep_${isa} PRIVATE LOCKSTEP_ISA=${isa} HWY_COMPILE_ONLY_STATIC
-                             HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0
-                             $<$<BOOL:${LOCKSTEP_SANITIZE}>:LOCKSTEP_SANITIZE>)
+                             HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
+  if(LOCKSTEP_SANITIZE OR LOCKSTEP_THREAD_SANITIZE)
+    target_compile_definitions(lockstep_${isa} PRIVATE LOCKSTEP_SANITIZE)
+  endif()
   target_compile_options(lockstep_${isa} PRIVATE ${ARGN} $<$<NOT:$<CONFIG:Release>>:-O2>)
   target_link_libraries(lockstep_${isa} PRIVATE lockstep_base hwy::headers)
   target_sources(lockstep_kernels PRIVATE $<TARGET_OBJECTS:lockstep_${isa}>)

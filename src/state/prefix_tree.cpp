@@ -35,8 +35,8 @@ PrefixTree::Match PrefixTree::find(std::span<const TokenId> tokens, Position lim
       match.pages.push_back(node.page);
       match.stored = stored;
     }
-    for (const auto& [position, kept] : node.snapshots) {
-      if (position <= node.start + common) snapshots.push_back(&kept.snapshot);
+    for (const auto& [position, snapshot] : node.snapshots) {
+      if (position <= node.start + common) snapshots.push_back(&snapshot);
     }
   });
   for (const Snapshot* snapshot : snapshots) {
@@ -63,13 +63,17 @@ PrefixTree::Node& PrefixTree::child_for(Node& parent, size_t start,
 void PrefixTree::publish(std::span<const TokenId> tokens, Sequence& sequence) {
   const size_t stored = sequence.stored().index;
   LOCKSTEP_CHECK(stored <= tokens.size());
-  ++publications_;
+  ++clock_;
   Node* node = &nodes_.front();
   for (size_t index = 0, start = 0; start < stored; ++index, start += layout_.page_tokens) {
     const size_t rows = std::min(layout_.page_tokens, stored - start);
     node = &child_for(*node, start, tokens.subspan(start, rows));
-    node->used_at = publications_;
+    node->used_at = clock_;
     if (rows > node->rows) {
+      // The page's first rows may have been filed under a sibling that it has since departed from.
+      for (Node* sibling : node->parent->children) {
+        if (sibling->page == sequence.pages()[index]) sibling->drop_page();
+      }
       node->page = sequence.pages()[index];
       node->rows = rows;
     } else if (rows == layout_.page_tokens && node->page != sequence.pages()[index]) {
@@ -100,10 +104,7 @@ void PrefixTree::keep_snapshot(std::span<const TokenId> tokens, const Sequence& 
   walk(tokens.first(position), [&](Node& node, size_t common) {
     if (node.start + common < position) return;
     if (node.rows >= common) home = &node;
-    if (const auto found = node.snapshots.find(position); found != node.snapshots.end()) {
-      found->second.used_at = computed_tokens_;
-      is_there = true;
-    }
+    is_there |= node.snapshots.contains(position);
   });
   if (is_there) return;
   LOCKSTEP_CHECK(home != nullptr);
@@ -112,12 +113,20 @@ void PrefixTree::keep_snapshot(std::span<const TokenId> tokens, const Sequence& 
   ++snapshot_count_;
   for (const Page& page : sequence.live().window_pages) ++window_pins_[page.get()];
   while (snapshot_bytes() > snapshot_budget_bytes_) evict_one_snapshot();
-  home->snapshots.emplace(position, Kept{sequence.snapshot(), computed_tokens_});
+  home->snapshots.emplace(position, sequence.snapshot());
 }
 
-// A snapshot is worth the tokens that it saves beyond the one before it, divided by its age, so
-// the gaps between those that remain grow with age. Without its pages it is worth nothing.
+// A snapshot is worth the tokens that it saves beyond the one before it, divided by its distance
+// from the end of its branch and by the branch's age. So a conversation keeps its latest, and the
+// gaps between the others grow towards its start. Without its pages it is worth nothing.
 void PrefixTree::evict_one_snapshot() {
+  constexpr double kShortDistance = 64;  // smaller differences count for little
+  constexpr double kShortAge = 1024;
+  for (Node& node : nodes_) node.branch_end = node.start + node.tokens.size();
+  for (auto node = nodes_.rbegin(); node->parent != nullptr; ++node) {
+    node->parent->branch_end = std::max(node->parent->branch_end, node->branch_end);
+  }
+
   Node* victim = nullptr;
   size_t victim_position = 0;
   double least = std::numeric_limits<double>::infinity();
@@ -125,10 +134,12 @@ void PrefixTree::evict_one_snapshot() {
     if (node.parent == nullptr) continue;
     node.last_snapshot = node.parent->last_snapshot;
     node.has_all_pages = node.parent->has_all_pages && node.rows == layout_.page_tokens;
-    for (const auto& [position, kept] : node.snapshots) {
+    for (const auto& [position, snapshot] : node.snapshots) {
       const bool is_usable = node.parent->has_all_pages && position <= node.start + node.rows;
-      const double worth = static_cast<double>(is_usable ? position - node.last_snapshot : 0) /
-                           static_cast<double>(computed_tokens_ - kept.used_at + 1);
+      const auto gap = static_cast<double>(is_usable ? position - node.last_snapshot : 0);
+      const double worth = gap /
+                           (static_cast<double>(node.branch_end - position) + kShortDistance) /
+                           (static_cast<double>(clock_ - node.used_at) + kShortAge);
       if (worth < least) {
         least = worth;
         victim = &node;
@@ -143,7 +154,7 @@ void PrefixTree::evict_one_snapshot() {
 }
 
 void PrefixTree::forget(Node& node, size_t position) {
-  for (const Page& page : node.snapshots.at(position).snapshot.window_pages) {
+  for (const Page& page : node.snapshots.at(position).window_pages) {
     if (--window_pins_[page.get()] == 0) window_pins_.erase(page.get());
   }
   node.snapshots.erase(position);
@@ -193,9 +204,9 @@ void PrefixTree::prune() {
 void PrefixTree::for_each_page(FunctionRef<void(const Page&)> visit) const {
   for (const Node& node : nodes_) {
     if (node.page) visit(node.page);
-    for (const auto& [position, kept] : node.snapshots) {
-      if (kept.snapshot.recurrent) visit(kept.snapshot.recurrent);
-      for (const Page& page : kept.snapshot.window_pages) visit(page);
+    for (const auto& [position, snapshot] : node.snapshots) {
+      if (snapshot.recurrent) visit(snapshot.recurrent);
+      for (const Page& page : snapshot.window_pages) visit(page);
     }
   }
 }

@@ -39,11 +39,10 @@ class PrefixTree {
 
   // Whether the budget has room for one snapshot at `position`, with no other.
   [[nodiscard]] bool can_hold_snapshot(Position position) const;
-  // Snapshots a sequence that has just been published, evicting others to make room. One that is
-  // there already is marked as just used instead.
+  // Snapshots a sequence that has just been published, evicting others to make room.
   void keep_snapshot(std::span<const TokenId> tokens, const Sequence& sequence);
-  // Snapshots age with the tokens that have been computed since their last use.
-  void count_computed(size_t tokens) { computed_tokens_ += tokens; }
+  // What is cached ages with the tokens that have been computed since its last use.
+  void count_computed(size_t tokens) { clock_ += tokens; }
 
   // Frees `count` pages that no sequence holds, least recently used first and from the ends of
   // branches. Frees none, and returns false, if there are not so many.
@@ -58,11 +57,6 @@ class PrefixTree {
   void for_each_page(FunctionRef<void(const Page&)> visit) const;
 
  private:
-  struct Kept {
-    Snapshot snapshot;
-    uint64_t used_at;  // in computed tokens
-  };
-
   // Only a full node has children, and no node's tokens begin with all of a sibling's.
   struct Node {
     Node* parent = nullptr;
@@ -70,11 +64,12 @@ class PrefixTree {
     std::vector<TokenId> tokens;
     std::vector<Node*> children;
     Page page;
-    size_t rows = 0;                   // of `page`
-    uint64_t used_at = 0;              // in calls of publish()
-    std::map<size_t, Kept> snapshots;  // by position, after `start`
+    size_t rows = 0;                       // of `page`
+    uint64_t used_at = 0;                  // by clock_
+    std::map<size_t, Snapshot> snapshots;  // by position, after `start`
 
     // Working values of evict_one_snapshot().
+    size_t branch_end = 0;
     size_t last_snapshot = 0;
     bool has_all_pages = true;
 
@@ -96,8 +91,7 @@ class PrefixTree {
   std::list<Node> nodes_;  // the root first, and parents before children, so nothing recurses
   size_t snapshot_count_ = 0;
   std::map<const std::byte*, size_t> window_pins_;  // snapshots that overlap share window pages
-  uint64_t publications_ = 0;
-  uint64_t computed_tokens_ = 0;
+  uint64_t clock_ = 0;  // advances with each computed token, and each publication
 };
 
 }  // namespace lockstep

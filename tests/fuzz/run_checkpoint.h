@@ -12,8 +12,8 @@ inline void run_checkpoint(const std::filesystem::path& path) {
     const Model model = plan_model(open_checkpoint(path), {});
     ThreadPool pool(1);
     model.weights->load(pool, {});
-    PagePool pages(model.options.page_tokens, model.page_bytes);
-    Sequence sequence(pages);
+    StatePools pools(model.state);
+    Sequence sequence(pools);
     const TokenId token{};
     const Span span = {&sequence, Position{0}, {&token, 1}, 1};
     Runner(model, kernel_table(best_isa()), pool, 1).forward({&span, 1}, [](const LogitsRow&) {});

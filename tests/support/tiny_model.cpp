@@ -5,8 +5,26 @@
 #include "kernels/self_check.h"
 
 namespace lockstep {
+namespace {
 
-TinyCheckpoint::TinyCheckpoint(const TinyShape& tiny_shape) : shape(tiny_shape) {
+// The recurrent layers' shape. A value head takes a strip and a part of one.
+constexpr size_t kKeyHeads = 2;
+constexpr size_t kKeyWidth = 6;
+constexpr size_t kValueHeads = 4;
+constexpr size_t kValues = kValueHeads * 40;
+
+}  // namespace
+
+TinyCheckpoint::TinyCheckpoint(TinyShape tiny_shape) : shape(std::move(tiny_shape)) {
+  add_settings();
+  add("token_embd.weight", {kTinyVocabulary, shape.width}, 1);
+  if (shape.architecture == "gpt2") add("position_embd.weight", {shape.context, shape.width}, 1);
+  for (size_t index = 0; index < shape.layers; ++index) add_block(index);
+  add_norm(shape.architecture == "lfm2" ? "token_embd_norm" : "output_norm", shape.width);
+  checkpoint = open_checkpoint(folder_.write("tiny.gguf", writer_.file()));
+}
+
+void TinyCheckpoint::add_settings() {
   const std::string prefix = shape.architecture + ".";
   writer_.text("general.architecture", shape.architecture)
       .whole(prefix + "embedding_length", shape.width)
@@ -17,24 +35,33 @@ TinyCheckpoint::TinyCheckpoint(const TinyShape& tiny_shape) : shape(tiny_shape) 
       .whole(prefix + "attention.head_count_kv", shape.kv_heads)
       .whole(prefix + "attention.key_length", shape.head_width)
       .real(prefix + "attention.layer_norm_rms_epsilon", kTinyEpsilon)
-      .real(prefix + "rope.freq_base", kTinyRotaryBase);
-  add("token_embd.weight", {kTinyVocabulary, shape.width}, 1);
-  if (shape.architecture == "gpt2") add("position_embd.weight", {shape.context, shape.width}, 1);
-  for (size_t i = 0; i < shape.layers; ++i) add_block("blk." + std::to_string(i) + ".");
-  add_norm("output_norm", shape.width);
-  checkpoint = open_checkpoint(folder_.write("tiny.gguf", writer_.file()));
+      .real(prefix + "rope.freq_base", kTinyRotaryBase)
+      .whole(prefix + "attention.sliding_window", shape.window)
+      .whole(prefix + "attention.sliding_window_pattern", shape.period)
+      .whole(prefix + "shortconv.l_cache", kTinyTaps)
+      .whole(prefix + "ssm.conv_kernel", kTinyTaps)
+      .whole(prefix + "ssm.group_count", kKeyHeads)
+      .whole(prefix + "ssm.state_size", kKeyWidth)
+      .whole(prefix + "ssm.time_step_rank", kValueHeads)
+      .whole(prefix + "ssm.inner_size", kValues);
+}
+
+void TinyCheckpoint::add_tensor(const std::string& name, const std::vector<size_t>& extents,
+                                WeightType type, std::span<const std::byte> bytes) {
+  std::vector<float>& decoded = values[name];
+  decoded.resize(element_count(name, extents));
+  decode_row(type, bytes.data(), decoded);
+  writer_.tensor(name, extents, GgufWriter::number_of(type),
+                 {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
 void TinyCheckpoint::add(const std::string& name, const std::vector<size_t>& extents,
                          float magnitude) {
-  const WeightType type = extents.size() == 1 ? WeightType::kF32 : shape.type;
+  const bool is_matrix = extents.size() == 2 && extents[1] >= shape.width;
+  const WeightType type = is_matrix ? shape.type : WeightType::kF32;
   Random random(values.size());
-  std::vector<float>& decoded = values[name];
-  decoded.resize(element_count(name, extents));
-  const std::vector<std::byte> bytes = random_weights(type, decoded.size(), magnitude, random);
-  decode_row(type, bytes.data(), decoded);
-  writer_.tensor(name, extents, GgufWriter::number_of(type),
-                 {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  add_tensor(name, extents, type,
+             random_weights(type, element_count(name, extents), magnitude, random));
 }
 
 void TinyCheckpoint::add_linear(const std::string& name, size_t outputs, size_t inputs) {
@@ -47,23 +74,74 @@ void TinyCheckpoint::add_norm(const std::string& name, size_t count) {
   if (shape.architecture == "gpt2") add(name + ".bias", {count}, 0.3f);
 }
 
-void TinyCheckpoint::add_block(const std::string& block) {
+void TinyCheckpoint::add_attention(const std::string& block) {
   const size_t queries = shape.heads * shape.head_width;
-  add_norm(block + "attn_norm", shape.width);
-  if (shape.architecture == "gpt2") {
-    add_linear(block + "attn_qkv", 3 * shape.width, shape.width);
-  } else {
-    add_linear(block + "attn_q", queries, shape.width);
-    add_linear(block + "attn_k", shape.kv_heads * shape.head_width, shape.width);
-    add_linear(block + "attn_v", shape.kv_heads * shape.head_width, shape.width);
-    add_norm(block + "attn_q_norm", shape.head_width);
-    add_norm(block + "attn_k_norm", shape.head_width);
-    add_linear(block + "ffn_gate", shape.hidden, shape.width);
+  if (shape.architecture == "gpt2")
+    return add_linear(block + "attn_qkv", 3 * shape.width, shape.width);
+  add_linear(block + "attn_q", (shape.architecture == "qwen35" ? 2 : 1) * queries, shape.width);
+  add_linear(block + "attn_k", shape.kv_heads * shape.head_width, shape.width);
+  add_linear(block + "attn_v", shape.kv_heads * shape.head_width, shape.width);
+  if (shape.architecture == "granitehybrid") return;
+  add_norm(block + "attn_q_norm", shape.head_width);
+  add_norm(block + "attn_k_norm", shape.head_width);
+}
+
+void TinyCheckpoint::add_recurrent(const std::string& block) {
+  if (shape.architecture == "lfm2") {
+    add_linear(block + "shortconv.in_proj", 3 * shape.width, shape.width);
+    add(block + "shortconv.conv.weight", {shape.width, kTinyTaps}, 1);
+    return add_linear(block + "shortconv.out_proj", shape.width, shape.width);
   }
-  add_linear(block + "attn_output", shape.width, queries);
-  add_norm(block + "ffn_norm", shape.width);
+  constexpr size_t kChannels = 2 * kKeyHeads * kKeyWidth + kValues;
+  if (shape.architecture == "qwen35") {
+    add_linear(block + "attn_qkv", kChannels, shape.width);
+    add_linear(block + "attn_gate", kValues, shape.width);
+    add_linear(block + "ssm_alpha", kValueHeads, shape.width);
+    add_linear(block + "ssm_beta", kValueHeads, shape.width);
+    add_norm(block + "ssm_norm", kValues / kValueHeads);
+  } else {
+    add_linear(block + "ssm_in", kValues + kChannels + kValueHeads, shape.width);
+    add(block + "ssm_d", {kValueHeads}, 1);
+    const std::vector<float> ones(kValues, 1);
+    add_tensor(block + "ssm_norm.weight", {kKeyHeads, kValues / kKeyHeads}, WeightType::kF32,
+               std::as_bytes(std::span(ones)));
+  }
+  // From slow enough that a skipped transition never fades, to almost at once.
+  constexpr float kDecayRates[kValueHeads] = {-1e-6f, -1e-3f, -0.1f, -30};
+  add_tensor(block + "ssm_a", {kValueHeads}, WeightType::kF32,
+             std::as_bytes(std::span(kDecayRates)));
+  add(block + "ssm_dt.bias", {kValueHeads}, 1);
+  add(block + "ssm_conv1d.weight", {kChannels, kTinyTaps}, 1);
+  add_linear(block + "ssm_out", shape.width, kValues);
+}
+
+void TinyCheckpoint::add_block(size_t index) {
+  const std::string block = "blk." + std::to_string(index) + ".";
+  const std::string& name = shape.architecture;
+  const bool is_hybrid = name == "qwen35" || name == "granitehybrid" || name == "lfm2";
+  const bool attends = !is_hybrid || (index + 1) % shape.period == 0;
+  add_norm(block + "attn_norm", shape.width);
+  if (attends) {
+    add_attention(block);
+  } else {
+    add_recurrent(block);
+  }
+  if (name != "gpt2") add_linear(block + "ffn_gate", shape.hidden, shape.width);
+  if (attends) add_linear(block + "attn_output", shape.width, shape.heads * shape.head_width);
+  if (name != "qwen35") add_norm(block + "ffn_norm", shape.width);
+  if (name == "qwen35" || name == "gemma3") add_norm(block + "post_attention_norm", shape.width);
+  if (name == "gemma3") add_norm(block + "post_ffw_norm", shape.width);
   add_linear(block + "ffn_up", shape.hidden, shape.width);
   add_linear(block + "ffn_down", shape.width, shape.hidden);
+}
+
+std::vector<TinyFamily> tiny_families() {
+  return {{"Dense", {.type = WeightType::kQ4_0}},
+          {"DeltaNet", {.architecture = "qwen35", .type = WeightType::kQ8_0}},
+          {"Mamba", {.architecture = "granitehybrid", .type = WeightType::kBF16}, KvType::kF32},
+          {"Convolution", {.architecture = "lfm2"}, KvType::kQ8_0},
+          {"Windowed", {.architecture = "gemma3"}},
+          {"OnlyWindowed", {.architecture = "gemma3", .window = 45, .period = 9}, KvType::kQ8_0}};
 }
 
 std::vector<TokenId> random_tokens(size_t count, uint64_t seed) {
@@ -87,7 +165,7 @@ TinyRunner::TinyRunner(const TinyCheckpoint& tiny, const ModelOptions& options,
                        const Conditions& conditions)
     : pool(conditions.threads),
       model(loaded(tiny.checkpoint, options, pool)),
-      pages(options.page_tokens, model.page_bytes),
+      pools(model.state),
       runner(model, kernel_table(conditions.isa), pool, conditions.chunk) {}
 
 std::vector<float> TinyRunner::logits(Sequence& sequence, std::span<const TokenId> tokens) {
@@ -105,7 +183,7 @@ std::vector<float> TinyRunner::logits(Sequence& sequence, std::span<const TokenI
 }
 
 std::vector<float> TinyRunner::logits(std::span<const TokenId> tokens) {
-  Sequence sequence(pages);
+  Sequence sequence(pools);
   return logits(sequence, tokens);
 }
 

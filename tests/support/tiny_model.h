@@ -13,7 +13,7 @@
 namespace lockstep {
 
 struct TinyShape {
-  std::string architecture = "qwen3";  // or gpt2
+  std::string architecture = "qwen3";  // or gpt2, qwen35, granitehybrid, lfm2 or gemma3
   WeightType type = WeightType::kF32;
   size_t width = 32;
   size_t hidden = 96;
@@ -22,8 +22,12 @@ struct TinyShape {
   size_t head_width = 8;
   size_t layers = 2;
   size_t context = 1024;
+  size_t window = 8;  // for gemma3
+  // Every so many layers is full attention, in the families that have another kind.
+  size_t period = 2;
 };
 
+inline constexpr size_t kTinyTaps = 4;
 inline constexpr size_t kTinyVocabulary = 70;
 inline constexpr double kTinyEpsilon = 1e-6;
 inline constexpr double kTinyRotaryBase = 10000;
@@ -31,7 +35,7 @@ inline constexpr double kTinyRotaryBase = 10000;
 // The weights depend on the shape alone, on every machine.
 class TinyCheckpoint {
  public:
-  explicit TinyCheckpoint(const TinyShape& tiny_shape = {});
+  explicit TinyCheckpoint(TinyShape tiny_shape = {});
 
   TinyShape shape;
   std::map<std::string, std::vector<float>> values;  // each tensor's, decoded
@@ -41,13 +45,26 @@ class TinyCheckpoint {
   void add(const std::string& name, const std::vector<size_t>& extents, float magnitude);
   void add_linear(const std::string& name, size_t outputs, size_t inputs);
   void add_norm(const std::string& name, size_t count);
-  void add_block(const std::string& block);
+  void add_tensor(const std::string& name, const std::vector<size_t>& extents, WeightType type,
+                  std::span<const std::byte> bytes);
+  void add_settings();
+  void add_attention(const std::string& block);
+  void add_recurrent(const std::string& block);
+  void add_block(size_t index);
 
   TempFolder folder_;
   GgufWriter writer_;
 };
 
 std::vector<TokenId> random_tokens(size_t count, uint64_t seed);
+
+// A model of each kind, for tests that must hold on all of them.
+struct TinyFamily {
+  std::string name;
+  TinyShape shape;
+  KvType kv = KvType::kF16;
+};
+std::vector<TinyFamily> tiny_families();
 
 // Everything that must not change a bit.
 struct Conditions {
@@ -69,7 +86,7 @@ class TinyRunner {
 
   ThreadPool pool;
   Model model;
-  PagePool pages;
+  StatePools pools;
   Runner runner;
 };
 

@@ -30,7 +30,7 @@ class Bench {
     while (pages_.size() * 16 < start + rows) {
       pages_.push_back(memory_.emplace_back(placement_.bytes(), std::byte{0xFF}).data());
     }
-    const AttentionSpan span = {0, rows, Position{start}, pages_};
+    const SpanView span = {0, rows, Position{start}, {pages_}};
     backend_.attend({.queries = {queries.data(), rows, group_ * width_, group_ * width_},
                      .keys = {keys.data(), rows, width_, width_},
                      .values = {values.data(), rows, width_, width_},

@@ -66,8 +66,8 @@ TEST_P(Tuned, RowOperationsAgreeForEveryLengthAndMagnitude) {
 
 TEST_P(Tuned, RowOperationsAgreeOnSpecialValues) {
   KernelComparison comparison(kernels, 1);
-  for (const float magnitude : {0.0f, FLT_TRUE_MIN, kSmallestActivation, 0x1p-25f, 60.0f, 65520.0f,
-                                FLT_MAX, INFINITY, NAN}) {
+  for (const float magnitude : {0.0f, FLT_TRUE_MIN, kSmallestState, kSmallestActivation, 0x1p-25f,
+                                60.0f, 65520.0f, FLT_MAX, INFINITY, NAN}) {
     for (const float special : {magnitude, -magnitude}) {
       EXPECT_EQ(comparison.differing_row_operation(std::vector(35, special)), "") << special;
       for (const size_t at : {0, 17, 34}) {
@@ -96,6 +96,16 @@ TEST_P(Tuned, AttentionAgreesForEveryWidthAndRangeOfKeys) {
       KernelComparison comparison(kernels, seed);
       EXPECT_TRUE(comparison.attention_agrees({type, width}, causal)) << "seed " << seed;
       EXPECT_TRUE(comparison.attention_agrees({type, width}, scattered)) << "seed " << seed;
+    }
+  }
+}
+
+TEST_P(Tuned, RecurrencesAgreeForEveryWidthAndNumberOfTokens) {
+  for (const size_t width : {1, 7, 64, 128}) {
+    for (const size_t tokens : {1, 2, 3, 32}) {
+      KernelComparison comparison(kernels, width + tokens);
+      EXPECT_TRUE(comparison.recurrence_agrees(width, tokens, true)) << width << ", " << tokens;
+      EXPECT_TRUE(comparison.recurrence_agrees(width, tokens, false)) << width << ", " << tokens;
     }
   }
 }

@@ -10,17 +10,11 @@
 namespace lockstep {
 namespace {
 
-struct Variant {
-  std::string name;
-  TinyShape shape;
-  KvType kv;
-};
-
 std::span<const float> rows(const std::vector<float>& logits, size_t first, size_t count) {
   return std::span(logits).subspan(first * kTinyVocabulary, count * kTinyVocabulary);
 }
 
-class Exactness : public testing::TestWithParam<Variant> {
+class Exactness : public testing::TestWithParam<TinyFamily> {
  protected:
   std::vector<float> cold(std::span<const TokenId> tokens) {
     return TinyRunner(tiny, options).logits(tokens);
@@ -30,14 +24,15 @@ class Exactness : public testing::TestWithParam<Variant> {
   const ModelOptions options = {.kv = GetParam().kv};
 };
 
-INSTANTIATE_TEST_SUITE_P(
-    With, Exactness,
-    testing::Values(
-        Variant{"Q4_0_f16", {.type = WeightType::kQ4_0}, KvType::kF16},
-        Variant{"Q8_0_q8_0", {.type = WeightType::kQ8_0}, KvType::kQ8_0},
-        Variant{"BF16_f32", {.type = WeightType::kBF16, .width = 27, .hidden = 70}, KvType::kF32},
-        Variant{"gpt2", {.architecture = "gpt2", .kv_heads = 4}, KvType::kF16}),
-    [](const auto& test) { return test.param.name; });
+std::vector<TinyFamily> families() {
+  std::vector<TinyFamily> all = tiny_families();
+  all.push_back({"OddSizes", {.type = WeightType::kBF16, .width = 27, .hidden = 70}, KvType::kF32});
+  all.push_back({"LearnedPositions", {.architecture = "gpt2", .kv_heads = 4}, KvType::kQ8_0});
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(With, Exactness, testing::ValuesIn(families()),
+                         [](const auto& test) { return test.param.name; });
 
 TEST_P(Exactness, ChunksChangeNothing) {
   const std::vector<TokenId> tokens = random_tokens(150, 1);
@@ -53,7 +48,7 @@ TEST_P(Exactness, ThreadsNeverSplitASum) {
   const std::vector<float> expected = cold(tokens);
   for (const size_t threads : {1, 2, 3, 7}) {
     TinyRunner runner(tiny, options, {.threads = threads});
-    Sequence sequence(runner.pages);
+    Sequence sequence(runner.pools);
     EXPECT_TRUE(
         same_bits(runner.logits(sequence, std::span(tokens).first(520)), rows(expected, 0, 520)));
     for (size_t i = 520; i < 530; ++i) {
@@ -82,10 +77,13 @@ TEST_P(Exactness, ABlockAfterCachedTokensEqualsOnePassWhateverLiesBeyondIt) {
   const std::vector<float> expected = cold(tokens);
   for (const size_t abandoned : {0, 15}) {
     TinyRunner runner(tiny, options);
-    Sequence sequence(runner.pages);
-    runner.logits(sequence, std::span(tokens).first(48));
-    runner.logits(sequence, random_tokens(abandoned, 5));
-    sequence.truncate(Position{48});
+    Sequence earlier(runner.pools);
+    runner.logits(earlier, std::span(tokens).first(48));
+    const Snapshot snapshot = earlier.snapshot();
+    runner.logits(earlier, random_tokens(abandoned, 5));
+    Sequence sequence(runner.pools);
+    sequence.share_pages(earlier.pages().first(2), Position{48});
+    sequence.restore(snapshot);
     EXPECT_TRUE(
         same_bits(runner.logits(sequence, std::span(tokens).subspan(48)), rows(expected, 48, 8)));
   }
@@ -95,15 +93,17 @@ TEST_P(Exactness, UnwrittenMemoryNeverReachesASum) {
   for (const size_t count : {1, 17, 131}) {
     const std::vector<TokenId> tokens = random_tokens(count, 6);
     TinyRunner runner(tiny, options, {.threads = 2, .chunk = 129});
-    std::vector<Page> pages(8);
-    for (Page& page : pages) {
-      page = runner.pages.allocate();
-      std::fill_n(page.get(), runner.pages.page_bytes(), std::byte{0xFF});
+    for (PagePool* pool :
+         {&runner.pools.pages, &runner.pools.window_pages, &runner.pools.recurrent}) {
+      std::vector<Page> pages(8);
+      for (Page& page : pages) {
+        page = pool->allocate();
+        std::fill_n(page.get(), pool->page_bytes(), std::byte{0xFF});
+      }
     }
-    pages.clear();
     runner.runner.poison_scratch();
     EXPECT_TRUE(same_bits(runner.logits(tokens), cold(tokens))) << count;
-    EXPECT_EQ(runner.pages.pages_made(), 8);
+    EXPECT_EQ(runner.pools.pages.pages_made(), 8);
   }
 }
 
@@ -115,7 +115,7 @@ TEST_P(Exactness, NeighboursInARaggedStepChangeNothing) {
   std::vector<Sequence> sequences;
   for (size_t s = 0; s < kSequences; ++s) {
     expected.push_back(cold(tokens.emplace_back(random_tokens(kTokens, 10 + s))));
-    sequences.emplace_back(runner.pages);
+    sequences.emplace_back(runner.pools);
   }
   Random random(7);
   for (size_t remaining = kSequences * kTokens; remaining > 0;) {
@@ -149,23 +149,67 @@ TEST_P(Exactness, TheHostsFloatingPointModeChangesNothingAndIsKept) {
   EXPECT_TRUE(same_bits(found, expected));
 }
 
+TEST(Windows, AChunkLongerThanTheWindowKeepsTheKeysThatItsFirstQueriesNeed) {
+  for (const size_t window : {8, 32, 45}) {
+    const TinyCheckpoint tiny({.architecture = "gemma3", .window = window});
+    const std::vector<TokenId> tokens = random_tokens(5 * window, window);
+    const std::vector<float> expected = TinyRunner(tiny).logits(tokens);
+    for (const size_t chunk : {window - 1, window, window + 1, 2 * window}) {
+      EXPECT_TRUE(same_bits(TinyRunner(tiny, {.page_tokens = 16}, {.chunk = chunk}).logits(tokens),
+                            expected))
+          << "chunks of " << chunk << " in a window of " << window;
+    }
+  }
+}
+
+TEST(Windows, HoldMemoryForTheWindowAndStillKnowTheirPositions) {
+  const TinyCheckpoint tiny({.architecture = "gemma3", .window = 45});
+  const std::vector<TokenId> tokens = random_tokens(708, 1);
+  TinyRunner runner(tiny, {}, {.chunk = 20});
+  Sequence sequence(runner.pools);
+  runner.logits(sequence, std::span(tokens).first(700));
+  EXPECT_EQ(sequence.live().first_window_page, 20);
+  EXPECT_EQ(runner.pools.window_pages.pages_made(), 3);
+  EXPECT_TRUE(same_bits(runner.logits(sequence, std::span(tokens).last(8)),
+                        rows(TinyRunner(tiny).logits(tokens), 700, 8)));
+}
+
+TEST(Windows, HideExactlyWhatLiesBeforeThem) {
+  TinyRunner runner(TinyCheckpoint({.architecture = "gemma3", .layers = 1}));
+  std::vector<TokenId> tokens = random_tokens(20, 1);
+  const std::vector<float> before = runner.logits(tokens);
+  tokens[3] = token_at((index_of(tokens[3]) + 1) % kTinyVocabulary);
+  const std::vector<float> after = runner.logits(tokens);
+  for (size_t row = 0; row < 20; ++row) {
+    EXPECT_EQ(same_bits(rows(before, row, 1), rows(after, row, 1)), row < 3 || row >= 3 + 8) << row;
+  }
+}
+
+TEST(Forward, ARecurrentModelCannotSkip) {
+  TinyRunner runner(TinyCheckpoint({.architecture = "qwen35"}));
+  Sequence earlier(runner.pools);
+  runner.logits(earlier, random_tokens(64, 1));
+  Sequence sequence(runner.pools);
+  sequence.share_pages(earlier.pages(), earlier.stored());
+  EXPECT_THROW(sequence.skip_to(Position{64}), std::logic_error);
+  EXPECT_THROW(sequence.begin_span(Position{64}, 1), std::logic_error);
+}
+
 TEST(Forward, PagesAreTakenAsTokensArriveAndGivenBack) {
   TinyRunner runner{TinyCheckpoint()};
-  EXPECT_EQ(runner.pages.pages_made(), 0);
+  EXPECT_EQ(runner.pools.pages.pages_made(), 0);
   {
-    Sequence sequence(runner.pages);
+    Sequence sequence(runner.pools);
     runner.logits(sequence, random_tokens(2 * kDefaultPageTokens + 1, 1));
-    EXPECT_EQ(runner.pages.pages_in_use(), 3);
-    sequence.truncate(Position{kDefaultPageTokens});
-    EXPECT_EQ(runner.pages.pages_in_use(), 1);
+    EXPECT_EQ(runner.pools.pages.pages_in_use(), 3);
   }
-  EXPECT_EQ(runner.pages.pages_in_use(), 0);
+  EXPECT_EQ(runner.pools.pages.pages_in_use(), 0);
 }
 
 TEST(Forward, ASpanThatSkipsOrRepeatsAPositionIsStopped) {
   TinyRunner runner{TinyCheckpoint()};
   const std::vector<TokenId> tokens = random_tokens(4, 1);
-  Sequence sequence(runner.pages);
+  Sequence sequence(runner.pools);
   runner.logits(sequence, tokens);
   for (const size_t start : {3, 5}) {
     const Span span = {&sequence, Position{start}, tokens};
@@ -176,7 +220,7 @@ TEST(Forward, ASpanThatSkipsOrRepeatsAPositionIsStopped) {
 
 TEST(Forward, AnUnknownTokenIsRefusedBeforeAnythingChanges) {
   TinyRunner runner{TinyCheckpoint()};
-  Sequence sequence(runner.pages);
+  Sequence sequence(runner.pools);
   for (const int id : {-1, 70}) {
     const TokenId tokens[] = {token_at(3), static_cast<TokenId>(id)};
     EXPECT_TRUE(

@@ -1,0 +1,144 @@
+// The real scheduler and cache around the fake model, with every invariant checked at every step.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "engine/scheduling/scheduler.h"
+#include "unit/scheduling/fake_model.h"
+
+namespace lockstep {
+
+class Rig {
+ public:
+  // Few tokens, so that prompts and outputs often agree by chance.
+  static constexpr size_t kVocabulary = 3;
+
+  struct Client {
+    std::vector<TokenId> tokens;  // the prompt, then the output
+    size_t prompt_tokens;
+    size_t final_tokens;
+    size_t next_row;  // whose logits are due
+    SoloRun solo;
+    size_t rows_run = 0;
+    size_t last_step = 0;
+    std::optional<Usage> usage;  // once it has ended
+  };
+
+  Rig(const StateLayout& layout, const SchedulerOptions& scheduler_options)
+      : options(scheduler_options), pools(layout), scheduler(pools, options), model(layout) {}
+
+  RequestId submit(Submission submission, size_t outputs) {
+    const size_t tokens = submission.prompt.size();
+    Client client = {submission.prompt, tokens,
+                     std::min(tokens + outputs, scheduler.capacity_tokens()),
+                     tokens - submission.logit_rows, SoloRun(pools.layout)};
+    for (const TokenId token : client.tokens) client.solo.append(token);
+    const RequestId id = scheduler.submit(std::move(submission));
+    clients.emplace(id, std::move(client));
+    active.insert(id);
+    return id;
+  }
+
+  void finish(RequestId id) {
+    Client& client = clients.at(id);
+    const Usage usage = scheduler.finish(id);
+    require(usage.computed_tokens == client.rows_run, "the count of computed tokens is wrong");
+    if (client.next_row == client.final_tokens) {
+      const size_t covered = usage.cached_tokens + usage.computed_tokens;
+      require(usage.preemptions > 0 || covered == client.final_tokens,
+              "a token was neither cached nor computed once");
+    }
+    client.usage = usage;
+    active.erase(id);
+  }
+
+  // Returns how many rows it had.
+  size_t step() {
+    const Step& step = scheduler.schedule();
+    require(step.spans.empty() == active.empty(), "the scheduler is idle while requests wait");
+    require(scheduler.running() <= options.parallel, "too many requests run");
+    ++steps;
+    size_t rows = 0;
+    for (size_t i = 0; i < step.spans.size(); ++i) {
+      require(active.contains(step.requests[i]), "a request ran after its end");
+      Client& client = clients.at(step.requests[i]);
+      client.rows_run += step.spans[i].tokens.size();
+      client.last_step = steps;
+      rows += step.spans[i].tokens.size();
+    }
+    require(rows <= options.chunk_tokens, "a step is too long");
+
+    model.forward(step.spans, [&](size_t span, Position position, uint64_t output) {
+      Client& client = clients.at(step.requests[span]);
+      require(position.index == client.next_row++, "a row of logits is missing or repeated");
+      require(output == client.solo.outputs[position.index], "the output differs from a solo run");
+    });
+    scheduler.complete();
+    for (const RequestId id : step.requests) advance(id);
+    check_memory();
+    return rows;
+  }
+
+  void drain() {
+    for (size_t left = 100'000; !active.empty(); --left) {
+      require(left > 0, "the queue does not drain");
+      step();
+    }
+  }
+
+  Usage run_alone(std::vector<TokenId> prompt, size_t outputs = 0) {
+    const RequestId id = submit({std::move(prompt)}, outputs);
+    drain();
+    return *clients.at(id).usage;
+  }
+
+  void check_memory() {
+    std::set<const std::byte*> held;
+    size_t live_bytes = 0;
+    scheduler.tree().for_each_page([&](const Page& page) { held.insert(page.get()); });
+    scheduler.for_each_sequence([&](const Sequence& sequence) {
+      const Snapshot& live = sequence.live();
+      for (const Page& page : sequence.pages()) held.insert(page.get());
+      for (const Page& page : live.window_pages) held.insert(page.get());
+      if (live.recurrent) held.insert(live.recurrent.get());
+      live_bytes +=
+          pools.layout.recurrent_bytes + live.window_pages.size() * pools.layout.window_page_bytes;
+    });
+    require(held.size() == pages_in_use(), "pages are not conserved");
+    const size_t page_bytes = pools.pages.page_bytes();
+    require(pools.pages.pages_in_use() * page_bytes + live_bytes <= options.cache_bytes &&
+                pools.pages.pages_made() * page_bytes <= options.cache_bytes,
+            "the cache is over its budget");
+    const size_t other_bytes = pools.recurrent.pages_in_use() * pools.recurrent.page_bytes() +
+                               pools.window_pages.pages_in_use() * pools.window_pages.page_bytes();
+    require(other_bytes <= live_bytes + options.snapshot_bytes,
+            "the snapshots are over their budget");
+  }
+
+  [[nodiscard]] size_t pages_in_use() const {
+    return pools.pages.pages_in_use() + pools.window_pages.pages_in_use() +
+           pools.recurrent.pages_in_use();
+  }
+
+  SchedulerOptions options;
+  StatePools pools;
+  Scheduler scheduler;
+  FakeModel model;
+  std::map<RequestId, Client> clients;
+  std::set<RequestId> active;
+  size_t steps = 0;
+
+ private:
+  void advance(RequestId id) {
+    Client& client = clients.at(id);
+    if (client.next_row < client.tokens.size()) return;
+    if (client.tokens.size() == client.final_tokens) return finish(id);
+    const TokenId token = token_at(client.solo.outputs.back() % kVocabulary);
+    client.tokens.push_back(token);
+    client.solo.append(token);
+    scheduler.append(id, token);
+  }
+};
+
+}  // namespace lockstep

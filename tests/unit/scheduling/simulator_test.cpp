@@ -1,0 +1,143 @@
+// Seeded random traffic against the real scheduler and cache. LOCKSTEP_SIMULATIONS sets how many
+// seeds run, and LOCKSTEP_FIRST_SEED where they start, which replays a failure.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "lockstep/error.h"
+#include "unit/scheduling/rig.h"
+
+namespace lockstep {
+namespace {
+
+// How often the rare paths were taken.
+struct Marks {
+  size_t preemptions = 0;
+  size_t cancellations = 0;
+  size_t dense_hits = 0;
+  size_t snapshot_hits = 0;
+  size_t rows_run_over_shared_pages = 0;
+  size_t refusals = 0;
+};
+
+class Simulation {
+ public:
+  Simulation(uint64_t seed, Marks& marks) : random_(seed), marks_(marks), rig_(make_rig()) {}
+
+  void run() {
+    for (size_t requests = 0; requests < 16;) {
+      for (size_t burst = one_in(4) ? 1 + random_.below(4) : 0; burst > 0; --burst, ++requests)
+        submit();
+      if (!rig_.active.empty() && one_in(12)) {
+        rig_.finish(*std::next(rig_.active.begin(),
+                               static_cast<ptrdiff_t>(random_.below(rig_.active.size()))));
+        ++marks_.cancellations;
+      }
+      if (one_in(10)) evict();
+      if (one_in(12)) rig_.drain();
+      rig_.step();
+    }
+    rig_.drain();
+
+    const auto all = [](Position) { return true; };
+    rig_.scheduler.tree().evict_pages_if(all);
+    rig_.scheduler.tree().evict_snapshots_if(all);
+    require(rig_.pages_in_use() == 0 && rig_.scheduler.tree().snapshot_bytes() == 0,
+            "pages leaked");
+    for (const auto& [id, client] : rig_.clients) {
+      marks_.preemptions += client.usage->preemptions;
+      (rig_.pools.layout.needs_snapshots() ? marks_.snapshot_hits : marks_.dense_hits) +=
+          client.usage->cached_tokens > 0;
+    }
+    marks_.rows_run_over_shared_pages += rig_.model.rows_run_over_shared_pages;
+  }
+
+ private:
+  bool one_in(uint64_t count) { return random_.below(count) == 0; }
+
+  Rig make_rig() {
+    const FakeModel::Kinds kinds = {!one_in(6), !one_in(2), one_in(3) ? 1 + random_.below(12) : 0};
+    const StateLayout layout = FakeModel::layout_for(kinds, 1 + random_.below(8));
+    return Rig(layout, {.cache_bytes = one_in(3) ? size_t{1} << 20 : 300 + random_.below(1200),
+                        .snapshot_bytes = one_in(6) ? 0 : size_t{16} << random_.below(9),
+                        .prefix_cache = !one_in(12),
+                        .parallel = 1 + random_.below(6),
+                        .chunk_tokens = 1 + random_.below(24),
+                        .shared_chunk_tokens = 1 + random_.below(8),
+                        .least_gap = 1 + random_.below(4)});
+  }
+
+  // A new prompt, or an earlier conversation: repeated, continued, cut short or edited.
+  std::vector<TokenId> make_prompt() {
+    std::vector<TokenId> prompt;
+    if (!rig_.clients.empty() && !one_in(5)) {
+      const Rig::Client& earlier =
+          rig_.clients.at(static_cast<RequestId>(random_.below(rig_.clients.size())));
+      prompt = earlier.tokens;
+      if (one_in(3)) prompt.resize(earlier.prompt_tokens);
+      if (one_in(4)) prompt.resize(1 + random_.below(prompt.size()));
+      if (one_in(4)) prompt[random_.below(prompt.size())] = token_at(Rig::kVocabulary);
+      if (one_in(4)) return prompt;
+    }
+    for (size_t more = 1 + random_.below(prompt.empty() ? 40 : 12); more > 0; --more) {
+      prompt.push_back(token_at(random_.below(Rig::kVocabulary)));
+    }
+    return prompt;
+  }
+
+  void submit() {
+    Submission submission = {make_prompt()};
+    const size_t tokens = submission.prompt.size();
+    if (one_in(6)) submission.logit_rows = 1 + random_.below(tokens);
+    for (size_t at = 1 + random_.below(20); at < tokens; at += 1 + random_.below(20))
+      submission.boundaries.push_back(at);
+    if (tokens <= rig_.scheduler.capacity_tokens()) {
+      rig_.submit(std::move(submission), random_.below(25));
+      return;
+    }
+    EXPECT_THROW(rig_.scheduler.submit(std::move(submission)), Error);
+    ++marks_.refusals;
+  }
+
+  // Pages or snapshots alone: all of them, or a scattering.
+  void evict() {
+    const uint64_t odds = 1 + random_.below(4);
+    const auto evicts = [&](Position) { return one_in(odds); };
+    if (one_in(2)) {
+      rig_.scheduler.tree().evict_pages_if(evicts);
+    } else {
+      rig_.scheduler.tree().evict_snapshots_if(evicts);
+    }
+  }
+
+  Random random_;
+  Marks& marks_;
+  Rig rig_;
+};
+
+uint64_t setting(const char* name, uint64_t fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::strtoull(value, nullptr, 10) : fallback;
+}
+
+TEST(Simulator, EveryRequestEqualsASoloRunAndEveryPageIsAccountedFor) {
+  const uint64_t first = setting("LOCKSTEP_FIRST_SEED", 0);
+  const uint64_t count = setting("LOCKSTEP_SIMULATIONS", 4000);
+  Marks marks;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    try {
+      Simulation(seed, marks).run();
+    } catch (const std::exception& error) {
+      FAIL() << "LOCKSTEP_FIRST_SEED=" << seed << ": " << error.what();
+    }
+  }
+  if (count < 1000) return;
+  for (const size_t mark :
+       {marks.preemptions, marks.cancellations, marks.dense_hits, marks.snapshot_hits,
+        marks.rows_run_over_shared_pages, marks.refusals}) {
+    EXPECT_GT(mark, count / 4);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
