@@ -26,6 +26,7 @@ DEFAULTS = {
 PLAIN = DEFAULTS | {
     "num_hidden_layers": 3,
     "layer_types": [SLIDING, FULL, SLIDING],
+    "max_position_embeddings": 1024,
     "rms_norm_eps": 0.01,
     "rope_theta": 500.0,
     "use_gated_attention": False,
