@@ -6,6 +6,7 @@ import time
 
 import pexpect
 import pytest
+from checkpoints import add_tokenizer
 from transformers import AutoTokenizer
 
 LEFT, UP, HOME, DELETE, BACKSPACE = "\x1b[D", "\x1b[A", "\x01", "\x1b[3~", "\x7f"
@@ -95,6 +96,43 @@ def test_the_second_turn_reuses_the_first_and_equals_a_cold_run(lockstep, smollm
         messages, add_generation_prompt=True, tokenize=False
     )
     assert gist(second) == gist(json.loads(lockstep.output("run", smollm2, "--raw", text, *flags)))
+
+
+class TestThreeTurns:
+    QUESTIONS = ("Tell me a story. " * 12, "And what happened then?", "Why?")
+    # Answers in the letters a to y come back as the same tokens in the next prompt.
+    LETTERS = tuple(word for token in range(64, 89) for word in ("--logit-bias", f"{token}=100"))
+    SAMPLING = ("--json", "--max-tokens", 20, "--temperature", 0.5, "--seed", 1, *LETTERS)
+
+    @pytest.fixture
+    def converse(self, tiny, terminal):
+        def turns(name, *flags):
+            add_tokenizer(tiny(name))
+            chat = terminal(tiny(name), *self.SAMPLING, *flags)
+            return [say(chat, question) for question in self.QUESTIONS]
+
+        return turns
+
+    @pytest.mark.parametrize("name", ["qwen3_5-bytes", "gemma3-bytes"])
+    def test_each_reuses_all_that_was_computed_before(self, converse, name):
+        answers = converse(name)
+        computed = [answer["prompt_tokens"] + answer["completion_tokens"] - 1 for answer in answers]
+        assert [answer["cached_tokens"] for answer in answers] == [0, *computed[:-1]]
+
+    @pytest.mark.parametrize(
+        "setup",
+        [
+            "qwen3_5-bytes --no-prefix-cache",
+            "qwen3_5-bytes --snapshot-ram 0",
+            "gemma3-bytes --no-prefix-cache",
+        ],
+    )
+    def test_with_nothing_to_reuse_give_the_same_tokens(self, converse, setup):
+        name, *flags = setup.split()
+        warm, cold = converse(name), converse(name, *flags)
+        assert [answer["cached_tokens"] for answer in cold] == [0, 0, 0]
+        assert list(map(gist, cold)) == list(map(gist, warm))
+        assert all(len(set(answer["tokens"])) > 3 for answer in warm)
 
 
 def test_ctrl_c_stops_the_answer_and_the_chat_goes_on(talker, terminal):
