@@ -107,6 +107,7 @@ def test_json_is_one_line_that_describes_the_answer(lockstep, talker):
         "seed": 5,
         "prompt_tokens": 5,
         "cached_tokens": 0,
+        "computed_tokens": 5 + 300 - 1,  # the last token is sampled, and never run
         "completion_tokens": 300,
     }
 
