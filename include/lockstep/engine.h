@@ -74,8 +74,8 @@ class Generation {
   std::optional<Update> next(std::optional<std::chrono::milliseconds> patience = std::nullopt);
   // Waits for the end. The result has all the output, read or not. Raises as next() does.
   Result wait();
-  // No output is added after this returns. The request leaves the engine after the current step,
-  // and what it computed stays in the cache.
+  // Once this returns, no output is added and `on_logits` is neither running nor called again. The
+  // request leaves the engine after the current step, and what it computed stays in the cache.
   void cancel();
 
  private:

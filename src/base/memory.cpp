@@ -37,6 +37,14 @@ Memory::~Memory() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
+void discard_memory(std::byte* data, size_t bytes) {
+  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const size_t before = round_up(address, page) - address;
+  if (bytes >= before + page)
+    ::madvise(data + before, (bytes - before) / page * page, MADV_DONTNEED);
+}
+
 // getrusage() would include what the parent process held when it forked.
 size_t peak_resident_bytes() {
   constexpr std::string_view kField = "VmHWM:";

@@ -44,6 +44,9 @@ class Memory {
   size_t size_ = 0;
 };
 
+// Gives the system back the whole pages within part of a Memory. They read as zeros afterwards.
+void discard_memory(std::byte* data, size_t bytes);
+
 // The most memory that this process has had resident.
 size_t peak_resident_bytes();
 

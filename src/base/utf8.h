@@ -25,9 +25,15 @@ constexpr size_t first_character_bytes(std::string_view text) {
   return count;
 }
 
+// The offset of the first byte that is not part of a character, or npos.
+constexpr size_t find_invalid_utf8(std::string_view text) {
+  size_t offset = 0;
+  while (const size_t count = first_character_bytes(text.substr(offset))) offset += count;
+  return offset < text.size() ? offset : std::string_view::npos;
+}
+
 constexpr bool is_utf8(std::string_view text) {
-  while (const size_t count = first_character_bytes(text)) text.remove_prefix(count);
-  return text.empty();
+  return find_invalid_utf8(text) == std::string_view::npos;
 }
 
 }  // namespace lockstep

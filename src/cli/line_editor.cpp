@@ -67,11 +67,9 @@ std::optional<std::string> LineEditor::read_message() {
       continue;
     }
     message += line;
-    if (message.ends_with("\\\n")) {
-      message.erase(message.size() - 2, 1);
-    } else if (!is_being_pasted(editor_.get())) {
-      break;
-    }
+    if (is_being_pasted(editor_.get())) continue;
+    if (!message.ends_with("\\\n")) break;
+    message.erase(message.size() - 2, 1);
   }
   if (message.ends_with('\n')) message.pop_back();
   HistEvent event;

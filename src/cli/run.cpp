@@ -97,6 +97,7 @@ class Conversation {
     const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
     const ProgressCallback progress = progress_bar();
     const size_t total = request.prompt.size();
+    if (progress) progress({"prompt", 0, total, ProgressUnit::kTokens});
     Generation generation = engine_.submit(request);
     while (const std::optional<Update> update = generation.next(std::chrono::milliseconds(50))) {
       if (Interrupt::happened()) generation.cancel();

@@ -15,6 +15,11 @@ void Channel::send(std::span<const TokenId> tokens, std::string_view text,
   changed_.notify_all();
 }
 
+void Channel::call_back(FunctionRef<void()> callback) {
+  const std::lock_guard lock(callback_mutex_);
+  if (!is_cancelled()) callback();
+}
+
 void Channel::close(Result summary, std::exception_ptr failure) {
   const std::lock_guard lock(mutex_);
   summary.tokens = std::move(result_.tokens);
@@ -57,8 +62,11 @@ Result Channel::wait() {
 }
 
 void Channel::cancel() {
-  const std::lock_guard lock(mutex_);
-  is_cancelled_ = true;
+  {
+    const std::lock_guard lock(mutex_);
+    is_cancelled_ = true;
+  }
+  const std::lock_guard until_callback_returns(callback_mutex_);
 }
 
 Generation& Generation::operator=(Generation&& other) noexcept {

@@ -5,6 +5,7 @@
 #include <exception>
 #include <mutex>
 
+#include "base/function_ref.h"
 #include "lockstep/engine.h"
 
 namespace lockstep {
@@ -15,6 +16,8 @@ class Channel {
 
   // Adds to the output, unless the request has been cancelled.
   void send(std::span<const TokenId> tokens, std::string_view text, size_t prompt_tokens_done);
+  // Runs the owner's callback, unless the request has been cancelled. cancel() waits for it.
+  void call_back(FunctionRef<void()> callback);
   // `summary` has everything but the output.
   void close(Result summary, std::exception_ptr failure);
   [[nodiscard]] bool is_cancelled() const;
@@ -26,6 +29,7 @@ class Channel {
   void cancel();
 
  private:
+  std::recursive_mutex callback_mutex_;  // a callback may cancel its own request
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Result result_;

@@ -47,9 +47,15 @@ SchedulerOptions scheduler_options(const Runtime& runtime, const EngineOptions& 
   const size_t weights = runtime.model().weights->bytes();
   const size_t fifth =
       (std::max(available_memory_bytes(), weights + kLeastSpareBytes) - weights) / 5;
-  const bool takes_snapshots = options.prefix_cache && runtime.model().state.needs_snapshots();
-  return {.cache_bytes = options.cache_bytes.value_or(fifth * (takes_snapshots ? 3 : 4)),
-          .snapshot_bytes = takes_snapshots ? options.snapshot_bytes.value_or(fifth) : 0,
+  const StateLayout& state = runtime.model().state;
+  const bool takes_snapshots = options.prefix_cache && state.needs_snapshots();
+  // Where most layers slide, most of what is reused lies in snapshots.
+  const size_t snapshot_fifths = !takes_snapshots                             ? 0
+                                 : state.window_page_bytes > state.page_bytes ? 2
+                                                                              : 1;
+  return {.cache_bytes = options.cache_bytes.value_or(fifth * (4 - snapshot_fifths)),
+          .snapshot_bytes =
+              takes_snapshots ? options.snapshot_bytes.value_or(fifth * snapshot_fifths) : 0,
           .prefix_cache = options.prefix_cache,
           .parallel = options.parallel,
           .chunk_tokens = runtime.chunk_tokens()};

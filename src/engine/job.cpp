@@ -25,7 +25,7 @@ void Job::take(const LogitsRow& row) {
   if (is_over()) return;
   try {
     const std::span<const float> logits = row.checked();
-    if (request_.on_logits) request_.on_logits(row.position, logits);
+    if (request_.on_logits) channel_->call_back([&] { request_.on_logits(row.position, logits); });
     if (row.position.index + 1 >= prompt_tokens_) reason_ = generate(logits, row.position + 1);
   } catch (...) {
     failure_ = std::current_exception();

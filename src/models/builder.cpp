@@ -204,6 +204,10 @@ Model ModelBuilder::finish() {
     fail(ErrorKind::kCorrupt, "tensor {} has no place in a {} model with these settings",
          excerpt(name), model_.architecture);
   }
+  // A model without full attention still has pages. They stand for the tokens' place in the prefix
+  // tree, which has to be paid for.
+  constexpr size_t kEmptyPageBytes = 512;
+  if (model_.state.page_bytes == 0) model_.state.page_bytes = kEmptyPageBytes;
   return std::move(model_);
 }
 

@@ -17,8 +17,9 @@ Decoder::Decoder(ModelBuilder& builder, DecoderFamily family)
   heads_ = settings.size({"num_attention_heads", "attention.head_count"}, kMaxHeads, family_.heads);
   head_width_ = settings.size({"head_dim", "attention.key_length"}, kMaxWidth,
                               family_.head_width.value_or(model.width / heads_));
-  epsilon_ = settings.positive({family_.epsilon_name, "attention.layer_norm_rms_epsilon"},
-                               family_.epsilon);
+  epsilon_ =
+      settings.positive({family_.epsilon_name, "attention.layer_norm_rms_epsilon"},
+                        settings.positive({"", "attention.layer_norm_epsilon"}, family_.epsilon));
   settings.expect({"hidden_act", ""}, {"silu", "swish"});
 
   // Multi-token prediction heads and vision towers play no part in the text model's logits.

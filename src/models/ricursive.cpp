@@ -9,7 +9,7 @@ namespace lockstep {
 
 void build_ricursive(ModelBuilder& builder) {
   const Settings& settings = builder.settings();
-  Decoder decoder(builder, {.head_width = 128});
+  Decoder decoder(builder, {.context_tokens = 2048, .kv_heads = 8, .head_width = 128});
   Model& model = builder.model();
   model.embedding_scale = static_cast<float>(settings.positive({"embed_scale", ""}, 1));
   model.keeps_embeddings = settings.flag({"use_valres", ""}).value_or(false);

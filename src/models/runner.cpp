@@ -50,9 +50,9 @@ Runner::Runner(const Model& model, const KernelTable& kernels, ThreadPool& pool,
 void Runner::forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits) {
   const StandardFloatMode float_mode;
   lay_out(step);
-  const Rows hidden = run_layers();
+  const Rows hidden = run_layers(step);
   for (const Span& span : step) span.sequence->finish_span(span.tokens.size());
-  run_head(hidden, on_logits);
+  run_head(step, hidden, on_logits);
 }
 
 void Runner::lay_out(std::span<const Span> step) {
@@ -99,7 +99,7 @@ void Runner::lay_out(std::span<const Span> step) {
 }
 
 // Returns the final residual of the rows that want logits.
-Rows Runner::run_layers() {
+Rows Runner::run_layers(std::span<const Span> step) {
   const size_t count = tokens_.size();
   Rows residual = residual_.first(count);
   const StepRows rows = {.backend = backend_,
@@ -125,12 +125,25 @@ Rows Runner::run_layers() {
   size_t mixing = model_.layers.size();
   while (mixing > 0 && model_.layers[mixing - 1]->is_row_wise()) --mixing;
   for (size_t i = 0; i < mixing; ++i) model_.layers[i]->run(rows, residual);
+  mark_faults(step, residual);
   residual = Backend::gather(residual, wanted_rows_);
   for (size_t i = mixing; i < model_.layers.size(); ++i) model_.layers[i]->run(rows, residual);
   return residual;
 }
 
-void Runner::run_head(Rows hidden, FunctionRef<void(const LogitsRow&)> on_logits) {
+// Keys and values are stored finite, so later rows would not show what went wrong in these.
+void Runner::mark_faults(std::span<const Span> step, Rows residual) {
+  size_t row = 0;
+  for (const Span& span : step) {
+    for (size_t i = 0; i < span.tokens.size(); ++i) {
+      if (!backend_.all_finite({residual[row++], residual.width}))
+        span.sequence->mark_fault(span.start + i);
+    }
+  }
+}
+
+void Runner::run_head(std::span<const Span> step, Rows hidden,
+                      FunctionRef<void(const LogitsRow&)> on_logits) {
   for (size_t first = 0; first < hidden.count; first += kHeadRows) {
     const Rows logits = logits_.first(std::min(kHeadRows, hidden.count - first));
     backend_.project(hidden.slice(first, logits.count), &model_.final_norm,
@@ -138,8 +151,11 @@ void Runner::run_head(Rows hidden, FunctionRef<void(const LogitsRow&)> on_logits
     if (model_.logit_cap) backend_.soft_cap(logits, *model_.logit_cap);
     for (size_t i = 0; i < logits.count; ++i) {
       const std::span<const float> values(logits[i], logits.width);
-      on_logits({wanted_spans_[first + i], Position{positions_[wanted_rows_[first + i]]}, values,
-                 backend_.all_finite(values)});
+      const size_t span = wanted_spans_[first + i];
+      const Position position = {positions_[wanted_rows_[first + i]]};
+      const std::optional<Position> fault = step[span].sequence->fault();
+      on_logits(
+          {span, position, values, (!fault || position < *fault) && backend_.all_finite(values)});
     }
   }
 }

@@ -16,7 +16,7 @@ struct LogitsRow {
   size_t span;
   Position position;
   std::span<const float> values;
-  bool is_finite;
+  bool is_finite;  // they, and the sequence up to them
 
   // Raises kNumeric unless every value is finite.
   [[nodiscard]] std::span<const float> checked() const;
@@ -57,8 +57,10 @@ class Runner {
   };
 
   void lay_out(std::span<const Span> step);
-  Rows run_layers();
-  void run_head(Rows hidden, FunctionRef<void(const LogitsRow&)> on_logits);
+  Rows run_layers(std::span<const Span> step);
+  void mark_faults(std::span<const Span> step, Rows residual);
+  void run_head(std::span<const Span> step, Rows hidden,
+                FunctionRef<void(const LogitsRow&)> on_logits);
 
   const Model& model_;
   size_t max_rows_;

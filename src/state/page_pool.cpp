@@ -22,7 +22,12 @@ Page PagePool::allocate() {
   }
   std::byte* data = free_.back();
   free_.pop_back();
+  trimmed_ = std::min(trimmed_, free_.size());
   return {data, [this](std::byte* page) { free_.push_back(page); }};
+}
+
+void PagePool::trim() {
+  for (; trimmed_ < free_.size(); ++trimmed_) discard_memory(free_[trimmed_], page_bytes_);
 }
 
 Page PagePool::copy(const Page& page) {

@@ -13,8 +13,8 @@ namespace lockstep {
 // holds is unspecified.
 using Page = std::shared_ptr<std::byte>;
 
-// Takes memory from the system only as pages are asked for, and keeps it for reuse. It must
-// outlive its pages.
+// Takes memory from the system only as pages are asked for, and keeps it for reuse until it is
+// trimmed. It must outlive its pages.
 class PagePool {
  public:
   explicit PagePool(size_t page_bytes) : page_bytes_(page_bytes) {}
@@ -24,9 +24,13 @@ class PagePool {
   [[nodiscard]] size_t page_bytes() const { return page_bytes_; }
   [[nodiscard]] size_t pages_in_use() const { return pages_made_ - free_.size(); }
   [[nodiscard]] size_t pages_made() const { return pages_made_; }
+  // Of the pages in use, and the free ones that have not been trimmed.
+  [[nodiscard]] size_t resident_bytes() const { return (pages_made_ - trimmed_) * page_bytes_; }
 
   Page allocate();
   Page copy(const Page& page);
+  // Gives the free pages' memory back to the system.
+  void trim();
 
  private:
   size_t page_bytes_;
@@ -34,6 +38,7 @@ class PagePool {
   size_t slab_used_ = 0;  // bytes of the last slab
   size_t pages_made_ = 0;
   std::vector<std::byte*> free_;
+  size_t trimmed_ = 0;  // the first so many of free_
 };
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 // What a model has computed for one run of tokens.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -43,6 +44,11 @@ class Sequence {
   // Advances, and releases the window pages that no later token sees.
   void finish_span(size_t tokens);
 
+  // The first position at which the model's values were not finite. Nothing from there on may be
+  // used, or given to a cache.
+  [[nodiscard]] std::optional<Position> fault() const { return fault_; }
+  void mark_fault(Position position) { fault_ = fault_.value_or(position); }
+
   // Takes `pages` for its own. They hold the rows of this sequence's tokens before `stored`, which
   // is further than it has come. Its position does not change.
   void share_pages(std::span<const Page> pages, Position stored);
@@ -60,6 +66,7 @@ class Sequence {
   std::vector<Page> pages_;
   Position stored_;
   Snapshot live_;
+  std::optional<Position> fault_;
 };
 
 // Consecutive tokens of one sequence. A prompt's chunk and a generated token are both spans.

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/tokenizer/unicode.h"
@@ -52,8 +53,6 @@ std::string as_stand_in(uint8_t byte) { return to_stand_ins(std::string(1, byte)
 std::string as_letter_or_byte_token(uint8_t byte) {
   return byte >= 'a' && byte <= 'z' ? std::string(1, byte) : to_byte_token(byte);
 }
-
-bool is_utf8(std::string_view bytes) { return valid_utf8_bytes(bytes) == bytes.size(); }
 
 void check(const Tokenizer& tokenizer, bool is_lossless, const std::string& bytes) {
   StreamDecoder stream(tokenizer, false, true);

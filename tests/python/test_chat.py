@@ -10,6 +10,7 @@ from checkpoints import add_tokenizer
 from transformers import AutoTokenizer
 
 LEFT, UP, HOME, DELETE, BACKSPACE = "\x1b[D", "\x1b[A", "\x01", "\x1b[3~", "\x7f"
+ANSWER = r'(\{"text":[^\n]*\})\r*\n'
 READY = ">>> "
 SHORT = ["--json", "--max-tokens", 8, "--ignore-eos"]
 ONLY_A = ["--logit-bias", "64=100", "--ignore-eos"]  # the tiny model then says nothing but "a"
@@ -41,7 +42,7 @@ def type_in(child, keys):
 
 def say(child, keys):
     type_in(child, keys)
-    child.expect(r'(\{"text":[^\n]*\})\r*\n')
+    child.expect(ANSWER)
     return json.loads(child.match[1])
 
 
@@ -61,15 +62,25 @@ def gist(answer):
         (f"helo{LEFT}l", "hello"),
         (f"cafés{BACKSPACE}{BACKSPACE}è 日本", "cafè 日本"),
         (f"xworld{HOME}{DELETE}hello ", "hello world"),
-        ("one\\\rtwo", "one\ntwo"),
+        ("gcc a.c \\\r  -o a", "gcc a.c \\\n  -o a"),
         ("def f():\r\treturn 1\r\rf()", "def f():\n\treturn 1\n\nf()"),
         ("a line of a long paste\r" * 60 + "end", "a line of a long paste\n" * 60 + "end"),
     ],
-    ids=["arrow", "backspace", "home-and-delete", "backslash", "paste", "long-paste"],
+    ids=["arrow", "backspace", "home-and-delete", "pasted-slash", "paste", "long-paste"],
 )
 def test_keys_make_one_message(lockstep, talker, terminal, keys, message):
     expected = json.loads(lockstep.output("run", talker, message, *SHORT))
     assert gist(say(terminal(talker, *SHORT), keys)) == gist(expected)
+
+
+def test_a_typed_backslash_continues_the_line(lockstep, talker, terminal):
+    expected = json.loads(lockstep.output("run", talker, "one\ntwo", *SHORT))
+    child = terminal(talker, *SHORT)
+    type_in(child, "one\\")
+    child.expect_exact("... ")
+    child.send("two\r")
+    child.expect(ANSWER)
+    assert gist(json.loads(child.match[1])) == gist(expected)
 
 
 def test_history_recalls_a_message_and_clear_starts_over(talker, terminal):
@@ -180,7 +191,8 @@ def test_a_message_that_does_not_fit_is_refused_and_the_chat_goes_on(talker, ter
 
 def test_a_long_prompt_shows_progress_and_then_clears_it(talker, terminal):
     child = terminal(talker, "--raw", "long " * 200, "--chunk", 250, "--max-tokens", 4, *ONLY_A)
-    child.expect(r"prompt \[=+ +\] +50% +500 of 1000 tokens")
+    # The engine does not wait for the bar, so which of the later steps it shows depends on timing.
+    child.expect(r"prompt \[ +\] +0% +0 of 1000 tokens")
     child.expect_exact("\r\x1b[Kaaaa\r\n")
     assert exit_code(child) == 0
 

@@ -56,8 +56,10 @@ class Client:
         self.variables = {"HOME": home, "HF_ENDPOINT": endpoint}
 
     def start(self, command, model=MODEL, **variables):
+        # `lockstep info` would go on to open these made-up files.
+        program = "lockstep" if command == "pull" else "hub_tool"
         return subprocess.Popen(
-            [self.build / "hub_tool", command, model],
+            [self.build / program, command, model],
             env=self.variables | variables,
             cwd=self.home,
             stdout=subprocess.PIPE,
@@ -263,7 +265,7 @@ def test_paths_never_reach_the_network(hub, client):
 def test_an_unsupported_model_is_refused_before_its_weights(hub, client):
     config = CONFIG | {"model_type": "bert", "architectures": ["BertModel"]}
     hub.publish(MODEL, SINGLE | {"config.json": json.dumps(config).encode()})
-    assert "bert" in client.error("info").lower()
+    assert "bert" in client.error("pull").lower()
     assert hub.downloaded_names() == sorted(SMALL)
 
 

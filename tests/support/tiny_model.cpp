@@ -60,8 +60,13 @@ void TinyCheckpoint::add(const std::string& name, const std::vector<size_t>& ext
   const bool is_matrix = extents.size() == 2 && extents[1] >= shape.width;
   const WeightType type = is_matrix ? shape.type : WeightType::kF32;
   Random random(values.size());
-  add_tensor(name, extents, type,
-             random_weights(type, element_count(name, extents), magnitude, random));
+  std::vector<std::byte> bytes =
+      random_weights(type, element_count(name, extents), magnitude, random);
+  if (shape.broken_position && name == "position_embd.weight") {
+    std::fill_n(&bytes[stored_bytes(type, *shape.broken_position * shape.width)], 4,
+                std::byte{0xFF});
+  }
+  add_tensor(name, extents, type, bytes);
 }
 
 void TinyCheckpoint::add_linear(const std::string& name, size_t outputs, size_t inputs) {

@@ -25,6 +25,7 @@ struct TinyShape {
   size_t window = 8;  // for gemma3
   // Every so many layers is full attention, in the families that have another kind.
   size_t period = 2;
+  std::optional<size_t> broken_position;  // for gpt2: its embedding is NaN
 };
 
 inline constexpr size_t kTinyTaps = 4;

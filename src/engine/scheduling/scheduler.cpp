@@ -15,6 +15,8 @@ constexpr size_t kSparePages = 1;
 // A long output is snapshotted at multiples of this many least gaps, in case the next prompt
 // tokenises it differently.
 constexpr size_t kOutputGaps = 16;
+// How many waiting requests are searched for a shared prefix, so that a long queue costs no more.
+constexpr size_t kQueueReach = 32;
 
 }  // namespace
 
@@ -36,6 +38,12 @@ size_t Scheduler::live_bytes(size_t tokens) const {
   const size_t most = layout_.pages_for(layout_.window_tokens + options_.chunk_tokens) + 1;
   return layout_.recurrent_bytes +
          std::min(layout_.pages_for(tokens), most) * layout_.window_page_bytes;
+}
+
+size_t Scheduler::running_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [id, request] : running_) bytes += live_bytes(request.tokens.size());
+  return bytes;
 }
 
 size_t Scheduler::bytes_for(size_t tokens) const {
@@ -75,14 +83,17 @@ void Scheduler::plan_for_sharing(const Request& request) {
       std::span(request.tokens).first(request.first_wanted.index);
   Request* leader = nullptr;
   size_t longest = options_.least_gap - 1;
-  for (Requests* requests : {&running_, &waiting_}) {
-    for (auto& [id, other] : *requests) {
+  const auto consider = [&](Requests::iterator first, Requests::iterator end) {
+    for (; first != end; ++first) {
+      Request& other = first->second;
       const size_t common = common_prefix(other.tokens, resumable);
       if (common <= longest || (other.sequence && other.sequence->end().index >= common)) continue;
       leader = &other;
       longest = common;
     }
-  }
+  };
+  consider(running_.begin(), running_.end());
+  consider(std::prev(waiting_.end(), std::min(waiting_.size(), kQueueReach)), waiting_.end());
   if (leader != nullptr && tree_.can_hold_snapshot({longest}))
     leader->snapshot_points.insert(longest);
 }
@@ -95,6 +106,7 @@ const Step& Scheduler::schedule() {
     }
   }
   admit();
+  trim_pools();
   cut_step();
   return step_;
 }
@@ -102,7 +114,7 @@ const Step& Scheduler::schedule() {
 // Evicts cached pages until `pages` more, and `bytes` more of live state, fit. If they cannot, it
 // evicts nothing.
 bool Scheduler::make_room(size_t pages, size_t bytes) {
-  for (const auto& [id, request] : running_) bytes += live_bytes(request.tokens.size());
+  bytes += running_bytes();
   if (bytes > options_.cache_bytes) return false;
   // The second bound keeps the tree small where pages cost little or nothing.
   size_t allowed = layout_.pages_for(kMaxContextTokens) + kSparePages;
@@ -110,6 +122,21 @@ bool Scheduler::make_room(size_t pages, size_t bytes) {
     allowed = std::min(allowed, (options_.cache_bytes - bytes) / layout_.page_bytes);
   const size_t wanted = pools_.pages.pages_in_use() + pages + kSparePages;
   return wanted <= allowed || tree_.evict_pages(wanted - allowed);
+}
+
+// The budgets pass from one kind of state to another, and each kind has a pool of its own. Free
+// memory goes back to the system when keeping it could exceed them in the coming step.
+void Scheduler::trim_pools() {
+  const size_t live = running_bytes();
+  size_t others = 0;
+  for (const PagePool* pool : {&pools_.window_pages, &pools_.recurrent})
+    others += pool->resident_bytes();
+  const bool pages_fit = pools_.pages.resident_bytes() + live <= options_.cache_bytes;
+  const bool others_fit = others <= live || others - live <= options_.snapshot_bytes;
+  if (!pages_fit) pools_.pages.trim();
+  if (others_fit) return;
+  pools_.window_pages.trim();
+  pools_.recurrent.trim();
 }
 
 // The oldest request is never preempted, since it fits alone, and so none can starve.
@@ -135,13 +162,17 @@ void Scheduler::grow_or_preempt() {
 
 // In order of arrival. One that does not fit holds up those behind it, or it could wait for ever.
 void Scheduler::admit() {
+  size_t passed_over = 0;
   for (auto next = waiting_.begin();
        next != waiting_.end() && running_.size() < options_.parallel;) {
     const auto entry = next++;
     Request& request = entry->second;
     PrefixTree::Match match = tree_.find(request.tokens, request.first_wanted);
     const Position resume = resume_point(request, match);
-    if (should_wait(request, resume)) continue;
+    if (should_wait(request, resume)) {
+      if (++passed_over == kQueueReach) return;
+      continue;
+    }
 
     // Holding the match keeps its pages from eviction. A page for each running request's next
     // tokens spares the newcomer from being preempted at once. It also pays for the copy of a
@@ -272,7 +303,7 @@ void Scheduler::complete() {
 }
 
 void Scheduler::publish(Request& request, bool with_snapshot) {
-  if (!options_.prefix_cache) return;
+  if (!options_.prefix_cache || request.sequence->fault()) return;
   tree_.publish(request.tokens, *request.sequence);
   if (with_snapshot) tree_.keep_snapshot(request.tokens, *request.sequence);
 }

@@ -92,7 +92,9 @@ class Scheduler {
   using Requests = std::map<RequestId, Request>;
 
   [[nodiscard]] size_t live_bytes(size_t tokens) const;
+  [[nodiscard]] size_t running_bytes() const;
   bool make_room(size_t pages, size_t bytes);
+  void trim_pools();
   void grow_or_preempt();
   void admit();
   [[nodiscard]] Position resume_point(const Request& request, const PrefixTree::Match& match) const;

@@ -1,11 +1,11 @@
 #include "text/chat/chat_template.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/chat/request_variables.h"
 #include "text/chat/template_sources.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/template.h"
-#include "text/jinja/unicode.h"
 
 namespace lockstep {
 
@@ -23,7 +23,7 @@ std::string messages_to_json(std::span<const ChatMessage> messages) {
   for (const ChatMessage& message : messages) {
     jinja::Dict fields(budget);
     const auto add = [&](std::string_view name, std::string_view text) {
-      if (const size_t offset = jinja::find_invalid_utf8(text); offset != std::string_view::npos) {
+      if (const size_t offset = find_invalid_utf8(text); offset != std::string_view::npos) {
         fail(ErrorKind::kInvalidArgument,
              "expected UTF-8 in the {} of message {}, found the byte 0x{:02X} at offset {}", name,
              list.size() + 1, static_cast<unsigned char>(text[offset]), offset);

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/utf8.h"
 #include "formats/metadata.h"
 #include "text/jinja/json_reader.h"
-#include "text/jinja/unicode.h"
 
 namespace lockstep {
 namespace {
@@ -141,7 +141,7 @@ TemplateSources read_template_sources(const Metadata& metadata, bool with_templa
       fail(ErrorKind::kCorrupt, "expected {} to be one of the {} tokens, found {}", key,
            vocabulary.size(), id);
     }
-    if (jinja::find_invalid_utf8(vocabulary[id]) != std::string_view::npos) {
+    if (!is_utf8(vocabulary[id])) {
       fail(ErrorKind::kCorrupt, "expected UTF-8 in token {}, which is the {}", id, name);
     }
     sources.special_tokens.emplace(name, vocabulary[id]);

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/jinja/unicode.h"
 
 namespace lockstep::jinja {

@@ -38,16 +38,6 @@ std::string raise_case(char32_t code, bool title) {
 
 }  // namespace
 
-size_t find_invalid_utf8(std::string_view text) {
-  for (size_t offset = 0; offset < text.size();) {
-    utf8proc_int32_t code = 0;
-    const utf8proc_ssize_t bytes = decode(text.substr(offset), code);
-    if (bytes <= 0) return offset;
-    offset += bytes;
-  }
-  return std::string_view::npos;
-}
-
 CodePoint decode_at(std::string_view text, size_t offset) {
   const auto first = static_cast<unsigned char>(text[offset]);
   if (first < 0x80) return {first, 1};

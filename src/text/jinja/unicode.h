@@ -12,9 +12,6 @@ struct CodePoint {
   size_t bytes;
 };
 
-// The offset of the first invalid sequence, or npos.
-size_t find_invalid_utf8(std::string_view text);
-
 // The code point that starts at `offset`, and the one that ends there. There must be one.
 CodePoint decode_at(std::string_view text, size_t offset);
 CodePoint decode_before(std::string_view text, size_t offset);

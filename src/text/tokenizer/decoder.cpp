@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/unicode.h"
 
@@ -84,7 +85,7 @@ void DecoderChain::release(size_t index) {
   std::string held = std::exchange(stages_[index].held, {});
   const Kind kind = stages_[index].step->kind;
   if (held.empty() || kind == Kind::kStrip) return;
-  if (valid_utf8_bytes(held) == held.size()) return feed(index + 1, std::move(held));
+  if (is_utf8(held)) return feed(index + 1, std::move(held));
   const size_t count = kind == Kind::kByteFallback ? held.size() : 1;
   for (size_t i = 0; i < count; ++i) feed(index + 1, std::string(kReplacementCharacter));
 }

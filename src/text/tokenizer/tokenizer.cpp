@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/utf8.h"
 #include "text/tokenizer/tokenizer_limits.h"
 #include "text/tokenizer/tokenizer_parts.h"
 #include "text/tokenizer/unicode.h"
@@ -19,7 +20,7 @@ void check_text(std::string_view text) {
   if (text.size() > kMaxTextBytes) {
     fail(ErrorKind::kLimit, "the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
   }
-  if (const size_t offset = valid_utf8_bytes(text); offset != text.size()) {
+  if (const size_t offset = find_invalid_utf8(text); offset != std::string_view::npos) {
     fail(ErrorKind::kInvalidArgument,
          "expected UTF-8 text, found the byte 0x{:02X} at offset {}; convert the text to UTF-8",
          static_cast<uint8_t>(text[offset]), offset);

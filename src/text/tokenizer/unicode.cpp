@@ -83,16 +83,6 @@ std::string to_utf8(char32_t code) {
   return {bytes.begin(), bytes.begin() + length};
 }
 
-size_t valid_utf8_bytes(std::string_view bytes) {
-  size_t offset = 0;
-  while (offset < bytes.size()) {
-    const Sequence next = sequence_at(bytes, offset);
-    if (!next.is_whole) break;
-    offset += next.bytes;
-  }
-  return offset;
-}
-
 std::string take_text(std::string& bytes) {
   std::string text;
   size_t offset = 0;

@@ -24,9 +24,6 @@ size_t skip_spaces_back(std::string_view text, size_t offset);
 
 std::string to_utf8(char32_t code);
 
-// The length of the longest prefix that is valid UTF-8.
-size_t valid_utf8_bytes(std::string_view bytes);
-
 // Takes the front of `bytes` as text, with one U+FFFD for each maximal invalid part. A character
 // that further bytes could complete stays in `bytes`.
 std::string take_text(std::string& bytes);

@@ -1,6 +1,7 @@
 #include "text/tokenizer/vocabulary.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/tokenizer_limits.h"
 #include "text/tokenizer/unicode.h"
 
@@ -30,7 +31,7 @@ TokenId Vocabulary::add(int64_t id, std::string_view spelling, TokenKind kind) {
     fail(ErrorKind::kLimit, "the tokens together are longer than the limit of {} bytes",
          kMaxTokenizerFileBytes);
   }
-  if (valid_utf8_bytes(spelling) != spelling.size()) {
+  if (!is_utf8(spelling)) {
     fail(ErrorKind::kCorrupt, "token {} is not valid UTF-8", id);
   }
   if (index >= size()) entries_.resize(index + 1);

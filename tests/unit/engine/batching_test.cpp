@@ -155,6 +155,36 @@ TEST_F(EngineTest, AFailureEndsOnlyItsOwnRequest) {
   EXPECT_EQ(both[1].wait().tokens.size(), 9);
 }
 
+TEST(Faults, ARowThatIsNotFiniteFailsItsRequestUnseenAndIsNeverCached) {
+  const TinyCheckpoint tiny({.architecture = "gpt2", .kv_heads = 4, .broken_position = 40});
+  Engine engine(tiny.checkpoint.path.native(), {.chunk_tokens = 16});
+  const std::vector<TokenId> tokens = random_tokens(90, 1);
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_TRUE(
+        raises(ErrorKind::kNumeric, "not finite", [&] { run(engine, request_for(tokens)); }));
+  }
+  EXPECT_EQ(run(engine, request_for(branched(tokens, 39, 1), 1)).result.cached_tokens, 32);
+}
+
+TEST_F(EngineTest, CancellingWaitsForACallbackThatIsRunning) {
+  Engine engine = make_engine();
+  std::promise<void> entered;
+  int calls_finished = 0;
+  Request request = request_for({token_at(1)}, 1000);
+  request.on_logits = [&](Position position, std::span<const float>) {
+    if (position.index == 0) entered.set_value();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    ++calls_finished;
+  };
+  Generation generation = engine.submit(request);
+  entered.get_future().wait();
+  generation.cancel();
+  const int at_cancel = calls_finished;
+  generation.wait();
+  EXPECT_GE(at_cancel, 1);
+  EXPECT_EQ(calls_finished, at_cancel);
+}
+
 TEST_F(EngineTest, DroppingAGenerationOrTheEngineCancels) {
   std::optional<Generation> survivor;
   {

@@ -42,11 +42,11 @@ TEST(Scheduling, RequestsThatArriveTogetherComputeTheirCommonPrefixOnce) {
   for (const StateLayout& layout : {dense(), hybrid(), windowed()}) {
     for (const size_t parallel : {1, 3, 8}) {
       Rig rig(layout, {.cache_bytes = kAmple, .snapshot_bytes = kAmple, .parallel = parallel});
-      for (size_t i = 0; i < 6; ++i) rig.submit({prompt(30, 1 + i, prompt(701, 0))}, 0);
+      for (size_t i = 0; i < 40; ++i) rig.submit({prompt(30, 1 + i, prompt(701, 0))}, 0);
       rig.drain();
       size_t computed = 0;
       for (const auto& [id, client] : rig.clients) computed += client.usage->computed_tokens;
-      EXPECT_EQ(computed, 701 + 6 * 30);
+      EXPECT_EQ(computed, 701 + 40 * 30);
     }
   }
 }

@@ -58,6 +58,10 @@ class Rig {
     const Step& step = scheduler.schedule();
     require(step.spans.empty() == active.empty(), "the scheduler is idle while requests wait");
     require(scheduler.running() <= options.parallel, "too many requests run");
+    require(pools.pages.resident_bytes() + pools.window_pages.resident_bytes() +
+                    pools.recurrent.resident_bytes() <=
+                options.cache_bytes + options.snapshot_bytes,
+            "the pools keep more than the budgets");
     ++steps;
     size_t rows = 0;
     for (size_t i = 0; i < step.spans.size(); ++i) {
