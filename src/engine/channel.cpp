@@ -69,15 +69,21 @@ void Channel::cancel() {
   const std::lock_guard until_callback_returns(callback_mutex_);
 }
 
+void Channel::abandon() {
+  cancel();
+  const std::lock_guard lock(mutex_);
+  failure_ = nullptr;
+}
+
 Generation& Generation::operator=(Generation&& other) noexcept {
   if (this == &other) return *this;
-  if (channel_) channel_->cancel();
+  if (channel_) channel_->abandon();
   channel_ = std::move(other.channel_);
   return *this;
 }
 
 Generation::~Generation() {
-  if (channel_) channel_->cancel();
+  if (channel_) channel_->abandon();
 }
 
 std::optional<Update> Generation::next(std::optional<std::chrono::milliseconds> patience) {

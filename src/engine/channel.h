@@ -27,6 +27,8 @@ class Channel {
   std::optional<Update> next(std::optional<std::chrono::milliseconds> patience);
   Result wait();
   void cancel();
+  // Cancels, and lets go of the failure on the thread that may have caught it.
+  void abandon();
 
  private:
   std::recursive_mutex callback_mutex_;  // a callback may cancel its own request

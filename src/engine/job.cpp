@@ -62,6 +62,7 @@ void Job::report_progress(Position end) {
 }
 
 void Job::close(const Usage& usage) {
+  request_.on_logits = nullptr;  // what it captured goes before its owner moves on
   const double seconds = stopwatch_.seconds();
   channel_->close({.finish_reason = reason_.value_or(FinishReason::kCancelled),
                    .seed = request_.sampling.seed.value_or(0),

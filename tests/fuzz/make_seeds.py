@@ -1,6 +1,7 @@
-"""Writes minute, valid checkpoints as seeds for the fuzzers of model files."""
+"""Writes small, valid checkpoints as seeds for the fuzzers of model files."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def main(corpus):
     (corpus / "safetensors" / "index").write_text('{"weight_map": {"a": "1.safetensors"}}')
     (corpus / "config" / "llama").write_bytes(json.dumps(CONFIG).encode() + b"\0" + weights)
     write_gguf(corpus / "gguf" / "llama")
+    for fixture in (Path(__file__).parents[1] / "fixtures" / "gguf").glob("*.gguf"):
+        shutil.copy(fixture, corpus / "gguf")
 
 
 if __name__ == "__main__":

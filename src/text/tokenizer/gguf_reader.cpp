@@ -132,7 +132,7 @@ class Reader {
   }
 
   void read_scores() {
-    const std::span<const double> scores = metadata_.numbers(key_of("scores"));
+    const std::vector<double> scores = metadata_.numbers(key_of("scores"));
     check_count("scores", scores.size(), parts_.vocabulary.size());
     if (std::adjacent_find(scores.begin(), scores.end(), std::not_equal_to()) != scores.end()) {
       parts_.model.merges = MergeRules::from_scores(scores);
