@@ -1,118 +1,146 @@
 """Measures Lockstep's speed and memory against llama.cpp and ik_llama.cpp, in one run.
 
-Give it the peers' `llama-bench` programs, built for this machine, and keep the machine idle. Each
-round runs the engines in mirrored order (A B B A), each in a fresh process that excludes its own
-warm-up. The figures are medians over all rounds.
+Give it the peers' programs, built for this machine, and keep the machine idle. Each round runs the
+engines in mirrored order (A B C C B A), each in a fresh process that excludes its own warm-up. The
+figures are medians over all rounds.
 """
 
 import argparse
-import json
+import re
 import statistics
-import subprocess
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-PARITY = 0.05
+from engines import Lockstep, Peer, Work
+from report import Row, chart, memory_table, speed_table, table_line
+
+PREFILL = "Prefill, 512 tokens"
+DECODE = "Decode"
 
 
 @dataclass(frozen=True)
-class Work:
-    model: Path
-    threads: int
-    prompt: int
-    generate: int
+class Job:
+    model: str  # its file's name, without .gguf
+    work: Work | None  # None for the start
+    titles: dict[str, str]  # of the rows that it gives, by figure
 
 
-def run_json(command: list[object]) -> str:
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise SystemExit(f"{command[0]} failed: {result.stderr.strip()[-500:]}")
-    return result.stdout
+def jobs() -> list[Job]:
+    qwens = ["Qwen3-0.6B", "Qwen3.5-0.8B"]
+    usual = [f"{name}-{kind}" for kind in ("Q4_K_M", "Q4_0", "Q8_0") for name in qwens]
+    dense, hybrid = usual[:2]
+    both = {"prefill": PREFILL, "decode": DECODE}
+    short = {"memory": "512 tokens"}
+    long = {"prefill": "Prefill, 4,096 tokens", "memory": "4,096 tokens"}
+    batch = {"decode": "Decode, 8 sequences", "memory": "8 sequences"}
+    return [
+        *(Job(name, Work(512, 64), both | short) for name in usual),
+        *(Job(f"{name}-BF16", Work(512, 1), {"prefill": PREFILL}) for name in qwens),
+        *(
+            Job(f"{name}-Q4_K_M", Work(512, 64), both | short)
+            for name in ("SmolLM2-360M", "Qwen3-4B")
+        ),
+        Job(dense, Work(4096, 64, follows=True), long | {"decode": "Decode at depth 4,096"}),
+        Job(hybrid, Work(4096, 0), long),
+        *(Job(name, Work(0, 32, sequences=8), batch) for name in (dense, hybrid)),
+        *(Job(name, None, {"start": "First token, ms"}) for name in (dense, hybrid)),
+    ]
 
 
-@dataclass(frozen=True)
-class Lockstep:
-    program: Path
-    flags: tuple[str, ...]
-    name: str = "Lockstep"
-
-    def measure(self, work: Work) -> dict[str, float]:
-        sizes = ["--prompt", work.prompt, "--generate", work.generate, "--threads", work.threads]
-        command = [self.program, "bench", work.model, *sizes, "--repeat", 1, "--json", *self.flags]
-        report = json.loads(run_json(command))
-        return {
-            "prefill": report["prefill_tokens_per_second"],
-            "decode": report["decode_tokens_per_second"],
-            "memory": report["peak_memory_bytes"] / (report["weight_bytes"] + report["kv_bytes"]),
-        }
-
-
-@dataclass(frozen=True)
-class Peer:
-    program: Path
-    flags: tuple[str, ...]  # its best settings
-    name: str
-
-    def measure(self, work: Work) -> dict[str, float]:
-        sizes = ["-p", work.prompt, "-n", work.generate, "-t", work.threads]
-        command = [self.program, "-m", work.model, *sizes, "-r", 1, "-o", "json", *self.flags]
-        output = run_json(command)
-        rows = json.loads(output[output.index("[") :])
-        return {"prefill" if row["n_prompt"] else "decode": row["avg_ts"] for row in rows}
-
-
-def compare(engines: list[Lockstep | Peer], work: Work, rounds: int) -> list[str]:
-    """The table's rows for one model. Lockstep is the first engine."""
+def perform(
+    job: Job, model: Path, ours: Lockstep, peers: list[Peer], rounds: int
+) -> dict[str, Row]:
+    """The job's rows, by figure."""
+    with model.open("rb") as file:  # into the page cache
+        while file.read(1 << 20):
+            pass
+    engines: list[Lockstep | Peer] = [ours, *peers]
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for engine in (engines + engines[::-1]) * rounds:
-        for figure, value in engine.measure(work).items():
-            samples[engine.name, figure].append(value)
-    rows = []
-    for figure, tokens in [("prefill", work.prompt), ("decode", work.generate)]:
-        speeds = [statistics.median(samples[engine.name, figure]) for engine in engines]
-        ratio = speeds[0] / max(speeds[1:])
-        cells = [
-            work.model.stem,
-            f"{figure} {tokens}",
-            *(f"{speed:.1f}" for speed in speeds),
-            f"{ratio:.2f}" + (" (parity)" if abs(ratio - 1) <= PARITY else ""),
-            f"{max(samples[engines[0].name, 'memory']):.2f}" if figure == "prefill" else "",
-        ]
-        rows.append("| " + " | ".join(cells) + " |")
-    return rows
+    ceilings = []
+    for _ in range(rounds):
+        for engine in engines + engines[::-1]:
+            work = job.work
+            figures = engine.measure(model, work) if work else {"start": 1e3 * engine.start(model)}
+            for figure, value in figures.items():
+                samples[engine.name, figure].append(value)
+        if DECODE in job.titles.values():
+            ceilings.append(ours.read_ceiling(model))
+    return {
+        figure: Row(
+            " ".join(job.model.rsplit("-", 1)),
+            title,
+            [statistics.median(samples[engine.name, figure]) for engine in engines],
+            less_is_better=figure == "start",
+            ceiling=statistics.median(ceilings) if title == DECODE else None,
+        )
+        for figure, title in job.titles.items()
+    }
+
+
+def by_work(rows: list[Row]) -> list[Row]:
+    order = [row.work for row in rows]
+    return sorted(rows, key=lambda row: order.index(row.work))
+
+
+def rewrite(page: Path, name: str, table: str) -> None:
+    """Replaces what stands between the page's two comments of that name."""
+    mark = f"<!-- {name} -->"
+    before, _, after = page.read_text().split(mark)
+    page.write_text(f"{before}{mark}\n\n{table}\n\n{mark}{after}")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("models", type=Path, help="a folder of files named as in Qwen3-0.6B-Q4_K_M.gguf")
+    add("--lockstep", type=Path, default=Path("build/release/lockstep"))
+    add("--llama", type=Path, help="llama.cpp's folder of llama-bench and llama-batched-bench")
+    add("--ik", type=Path, help="the same of ik_llama.cpp")
+    add("--isa", help="for Lockstep; the peers should be built for the same")
+    add("--threads", type=int, default=2)
+    add("--rounds", type=int, default=3)
+    add("--only", default="", help="a pattern that a job's model and titles must match")
+    add("--page", type=Path, help="a Markdown page to rewrite, with the chart beside it")
+    arguments = parser.parse_args()
+    if not arguments.llama and not arguments.ik:
+        parser.error("give --llama, --ik or both")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path, help="GGUF files")
-    parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
-    parser.add_argument("--llama-bench", type=Path, help="llama.cpp's llama-bench")
-    parser.add_argument("--ik-bench", type=Path, help="ik_llama.cpp's llama-bench")
-    parser.add_argument("--isa", help="for Lockstep; the peers should be built for the same")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--prompt", type=int, default=512)
-    parser.add_argument("--generate", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
+    arguments = parse_arguments()
+    isa = ("--isa", arguments.isa) if arguments.isa else ()
+    ours = Lockstep(arguments.lockstep, ("--threads", arguments.threads, *isa))
+    folders = {"llama.cpp": arguments.llama, "ik_llama.cpp": arguments.ik}
+    peers = [Peer(folder, arguments.threads, name) for name, folder in folders.items() if folder]
 
-    engines: list[Lockstep | Peer] = [
-        Lockstep(args.lockstep, ("--isa", args.isa) if args.isa else ())
-    ]
-    if args.llama_bench:
-        engines.append(Peer(args.llama_bench, ("-fa", "1"), "llama.cpp"))
-    if args.ik_bench:
-        engines.append(Peer(args.ik_bench, ("-fa", "1", "-rtr", "1"), "ik_llama.cpp"))
-    if len(engines) == 1:
-        parser.error("give --llama-bench, --ik-bench or both")
-    if min(args.prompt, args.generate, args.rounds) < 1:
-        parser.error("--prompt, --generate and --rounds must be at least 1")
+    speeds, memories = [], []
+    for job in jobs():
+        model = arguments.models / f"{job.model}.gguf"
+        if not re.search(arguments.only, " ".join([job.model, *job.titles.values()])):
+            continue
+        if not model.exists():
+            print(f"{model} is missing, so its rows are left out", file=sys.stderr)
+            continue
+        rows = perform(job, model, ours, peers, arguments.rounds)
+        memories += [rows.pop("memory")] if "memory" in rows else []
+        speeds += rows.values()
+        print(*map(table_line, rows.values()), sep="\n", file=sys.stderr)
+    if not speeds:
+        sys.exit("nothing was measured")
 
-    header = ["Model", "Work", *(engine.name for engine in engines), "Ratio", "Peak memory"]
-    print("| " + " | ".join(header) + " |\n|---|---|" + "--:|" * (len(header) - 2))
-    for model in args.models:
-        work = Work(model, args.threads, args.prompt, args.generate)
-        print("\n".join(compare(engines, work, args.rounds)), flush=True)
+    names = [ours.name, *(peer.name for peer in peers)]
+    speeds = by_work(speeds)
+    tables = {"speed": speed_table(names, speeds), "memory": memory_table(names, memories)}
+    print(*tables.values(), sep="\n\n")
+    if arguments.page:
+        for name, table in tables.items():
+            rewrite(arguments.page, name, table)
+        arguments.page.with_suffix(".svg").write_text(chart(speeds))
 
 
 if __name__ == "__main__":

@@ -154,6 +154,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--perplexity", type=Path, required=True, help="the llama-perplexity program")
     add("--text", type=Path, required=True, help="a text of two windows or more")
     add("--window", type=int, default=1024, help="tokens in a window [%(default)s]")
+    add("--kv", action="append", choices=KV_TYPES, help="a KV type; may be repeated [all]")
+    add("--activations", default="int8", help="for Lockstep [%(default)s]")
     add("--threads", type=int, default=2, help="threads for each engine [%(default)s]")
     add("--peer-version", default="", help="llama.cpp's commit, to record with the figures")
     add("--json", type=Path, help="also write the figures to this file")
@@ -174,8 +176,9 @@ def main() -> None:
         print(f"Mean KL from float32, in nats, over {scored_tokens} tokens.\n")
         print("| File | KV | Lockstep | llama.cpp | Ratio |\n|---|---|---|---|---|")
         for model in arguments.quantised:
-            for kv in KV_TYPES:
+            for kv in arguments.kv or KV_TYPES:
                 settings = ["--kv", kv, "--threads", str(arguments.threads)]
+                settings += ["--activations", arguments.activations]
                 ours = measure_lockstep(arguments.lockstep, model, references, settings)
                 theirs = measure_peer(arguments, model, kv, base)
                 rows.append(Row(model.name, sha256_of(model), kv, ours, theirs))

@@ -9,6 +9,7 @@ namespace lockstep {
 enum class Isa { kScalar, kAvx2, kAvx512, kNeon };
 enum class Quant { kNone, kQ8_0, kQ4_0 };
 enum class KvType { kF16, kF32, kQ8_0 };
+enum class Activations { kInt8, kF32 };  // what quantised weights are multiplied by
 
 inline constexpr size_t kMaxParallel = 1024;
 inline constexpr size_t kMaxChunkTokens = 65536;
@@ -18,6 +19,7 @@ struct EngineOptions {
   // The numeric settings, which change the logits.
   Quant quant = Quant::kNone;
   KvType kv = KvType::kF16;
+  Activations activations = Activations::kInt8;
 
   // These change speed and memory, and never a bit of the result.
   std::optional<size_t> threads;         // by default, one for each core
@@ -30,6 +32,9 @@ struct EngineOptions {
   // By default they are shares of the memory that is left after the weights.
   std::optional<size_t> cache_bytes;
   std::optional<size_t> snapshot_bytes;
+  // For repacked weights; the others are read from their file at each step. By default all are
+  // repacked if they fit, and otherwise as many as take half of the free memory.
+  std::optional<size_t> weight_bytes;
 };
 
 }  // namespace lockstep

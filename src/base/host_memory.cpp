@@ -1,5 +1,6 @@
 #include "base/host_memory.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,6 +47,15 @@ size_t room_in(const fs::path& group, const CgroupFiles& files) {
   return *limit - std::min(*limit, used);
 }
 
+// `field` is the line of the process's status that counts against the limit.
+size_t room_under(decltype(RLIMIT_DATA) resource, const fs::path& status,
+                  const std::string& field) {
+  rlimit limit{};
+  if (::getrlimit(resource, &limit) != 0) return std::numeric_limits<size_t>::max();
+  return limit.rlim_cur -
+         std::min<size_t>(limit.rlim_cur, read_number(status, field).value_or(0) * 1024);
+}
+
 }  // namespace
 
 size_t available_memory_bytes(const fs::path& root) {
@@ -53,6 +63,9 @@ size_t available_memory_bytes(const fs::path& root) {
   size_t available = kibibytes
                          ? *kibibytes * 1024
                          : static_cast<size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  const fs::path status = root / "proc/self/status";
+  available = std::min({available, room_under(RLIMIT_DATA, status, "VmData:"),
+                        room_under(RLIMIT_AS, status, "VmSize:")});
   // Each line is "number:controllers:path". A container sees its own group at the mount itself.
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {

@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-// The least of what the system and each enclosing cgroup, of version 1 or 2, have left. File
-// caches count as free. `root` stands for "/".
+// The least of what the system, each enclosing cgroup, of version 1 or 2, and the process's own
+// limits have left. File caches count as free. `root` stands for "/".
 size_t available_memory_bytes(const std::filesystem::path& root = "/");
 
 }  // namespace lockstep

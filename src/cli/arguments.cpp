@@ -87,6 +87,8 @@ void add_numeric_flags(CLI::App& command, EngineOptions& options) {
   flags.choice<Quant>("--quant", options.quant, kQuantNames,
                       "Quantise the weights as they load [none]");
   flags.choice<KvType>("--kv", options.kv, kKvNames, "The type of cached keys and values [f16]");
+  flags.choice<Activations>("--activations", options.activations, kActivationNames,
+                            "What quantised weights are multiplied by [int8]");
 }
 
 void add_engine_flags(CLI::App& command, EngineOptions& options) {
@@ -97,6 +99,8 @@ void add_engine_flags(CLI::App& command, EngineOptions& options) {
   flags.whole("--chunk", options.chunk_tokens, 1, kMaxChunkTokens, "Tokens in one step [512]");
   flags.whole("--ctx", options.context_tokens, 1, kMaxContextTokens,
               "Tokens in the context [the model's]");
+  flags.size("--weight-ram", options.weight_bytes,
+             "Memory for weights; the rest run from their file, slowly [all, if they fit]");
   flags.size("--cache-ram", options.cache_bytes,
              "Memory for keys, values and running state, as in 512M [from what is free]");
   flags.size("--snapshot-ram", options.snapshot_bytes,
@@ -174,6 +178,9 @@ void add_bench_flags(CLI::App& command, Arguments& arguments) {
   flags.whole("--generate", bench.generate, 0, kMaxContextTokens, "Tokens to decode [64]");
   flags.whole("--depth", bench.depth, 0, kMaxContextTokens,
               "Tokens in the context before each [0]");
+  flags.whole("--sequences", bench.sequences, 1, kMaxParallel, "Sequences to decode at once [1]");
+  flags.toggle("--profile", bench.profile,
+               "Show the time by operation, against this machine's ceilings");
   flags.whole("--repeat", bench.repeat, 1, 1000, "Timed runs after the warm-up [3]");
   flags.toggle("--json", arguments.json, "Print the figures as JSON");
   add_engine_flags(command, arguments.engine);
@@ -183,8 +190,9 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
                       const std::string& description, const std::string& examples) {
   CLI::App& subcommand = *app.add_subcommand(name, description);
   subcommand
-      .add_option("MODEL", arguments.model,
-                  "A GGUF file, a checkpoint's folder, or a hub id: owner/name or owner/name:Q8_0")
+      .add_option(
+          "MODEL", arguments.model,
+          "A GGUF file, a checkpoint's folder, or a hub id: owner/name or owner/name:Q4_K_M")
       ->required();
   subcommand.footer("Examples:\n" + examples);
   subcommand.callback([&arguments, command] { arguments.command = command; });
@@ -219,6 +227,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       add_command(app, arguments, Command::kBench, "bench", "Measure prefill and decode speed",
                   "  lockstep bench " + model +
                       " --quant q4_0\n"
+                      "  lockstep bench model.gguf --profile\n"
                       "  lockstep bench model.gguf --prompt 0 --depth 4096 --json"),
       arguments);
   add_command(app, arguments, Command::kPull, "pull",

@@ -33,7 +33,9 @@ struct BenchArguments {
   size_t prompt = 512;
   size_t generate = 64;
   size_t depth = 0;
+  size_t sequences = 1;
   size_t repeat = 3;
+  bool profile = false;
 };
 
 struct Arguments {

@@ -14,10 +14,7 @@ namespace {
 
 std::string weight_types(const Model& model) {
   std::vector<std::string_view> names;
-  const auto bytes = model.weights->bytes_by_type();
-  for (size_t type = 0; type < bytes.size(); ++type) {
-    if (bytes[type] > 0) names.push_back(kWeightTypes[type].name);
-  }
+  for (const WeightType type : model.weights->matrix_types()) names.push_back(info_of(type).name);
   return list_text(names);
 }
 

@@ -17,6 +17,9 @@ class JsonLine {
   JsonLine& real(std::string_view key, double value);  // null unless it is finite
   JsonLine& flag(std::string_view key, bool value);
   JsonLine& tokens(std::string_view key, std::span<const TokenId> value);
+  JsonLine& object(std::string_view key, const JsonLine& value) {
+    return add(key, "{" + value.fields_ + "}");
+  }
 
   [[nodiscard]] std::string line() const { return "{" + fields_ + "}\n"; }
 

@@ -43,8 +43,7 @@ SchedulerOptions scheduler_options(const Runtime& runtime, const EngineOptions& 
     fail(ErrorKind::kInvalidArgument, "expected 1 to {} parallel requests, found {}", kMaxParallel,
          options.parallel);
   }
-  constexpr size_t kLeastSpareBytes = 320 << 20;
-  const size_t weights = runtime.model().weights->bytes();
+  const size_t weights = runtime.model().weights->resident_bytes();
   const size_t fifth =
       (std::max(available_memory_bytes(), weights + kLeastSpareBytes) - weights) / 5;
   const StateLayout& state = runtime.model().state;

@@ -6,7 +6,9 @@ namespace lockstep {
 
 std::filesystem::path fetch_model(std::string_view model, HubRequest request) {
   request.before_weights = [](const std::filesystem::path& folder) {
-    require_supported_architecture(open_checkpoint(folder, CheckpointParts::kSettings));
+    const Checkpoint checkpoint = open_checkpoint(folder, CheckpointParts::kSettings);
+    require_supported_architecture(checkpoint);
+    int4_scheme_of(checkpoint);
   };
   return resolve_model(model, request);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "kernels/isa.h"
 #include "kernels/self_check.h"
 
@@ -17,13 +18,22 @@ size_t checked_tokens(std::string_view what, size_t tokens, size_t limit) {
   return tokens;
 }
 
+// Where the weights do not fit, the other half is for state, and for the system to cache the rest.
+size_t default_panel_bytes(const Weights& weights) {
+  const size_t available = available_memory_bytes();
+  const size_t needed = weights.resident_bytes();
+  return needed + std::min(kLeastSpareBytes, needed) <= available ? needed : available / 2;
+}
+
 }  // namespace
 
 Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options)
     : isa_(options.isa.value_or(best_isa())),
       kernels_(kernel_table(isa_)),
       pool_(options.threads ? *options.threads : available_cores()),
-      model_(plan_model(checkpoint, {options.quant, options.kv})),
+      model_(plan_model(
+          checkpoint,
+          {.quant = options.quant, .kv = options.kv, .activations = options.activations})),
       context_tokens_(checked_tokens(
           "context", options.context_tokens.value_or(model_.context_tokens), kMaxContextTokens)),
       chunk_tokens_(std::min(checked_tokens("chunk", options.chunk_tokens, kMaxChunkTokens),
@@ -32,12 +42,22 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options)
     fail(ErrorKind::kInvalidArgument, "--ctx is {}, but the model has learned only {} positions",
          context_tokens_, model_.context_tokens);
   }
-  if (isa_ != Isa::kScalar) self_check(kernels_);
+  if (isa_ != Isa::kScalar)
+    self_check(kernels_, model_.weights->matrix_types(), options.activations);
+  model_.weights->limit_panels(options.weight_bytes ? *options.weight_bytes
+                                                    : default_panel_bytes(*model_.weights));
 }
 
 void Runtime::load(const ProgressCallback& progress) {
   model_.weights->load(pool_, progress);
   runner_.emplace(model_, kernels_, pool_, chunk_tokens_);
+}
+
+Work Runtime::measure_ceilings() {
+  if (best_isa() == Isa::kScalar) {
+    fail(ErrorKind::kUnsupported, "measuring ceilings needs a CPU that has tuned kernels");
+  }
+  return lockstep::measure_ceilings(kernel_table(isa_ == Isa::kScalar ? best_isa() : isa_), pool_);
 }
 
 void Runtime::require_room(size_t tokens, std::string_view what) const {

@@ -8,6 +8,9 @@
 
 namespace lockstep {
 
+// What state and scratch memory are given beside the weights, however little is free.
+inline constexpr size_t kLeastSpareBytes = 320 << 20;
+
 class Runtime {
  public:
   // Checks the options, the model and the kernels, and reads no weight yet.
@@ -29,6 +32,10 @@ class Runtime {
   void forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits) {
     runner_->forward(step, on_logits);
   }
+
+  void record_in(Profile* profile) { runner_->record_in(profile); }
+  // Of the tuned kernels in use, or else of the CPU's best.
+  Work measure_ceilings();
 
  private:
   Isa isa_;

@@ -1,8 +1,12 @@
 #include "formats/checkpoint.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "formats/gguf.h"
+#include "formats/int4_checkpoint.h"
 #include "formats/safetensors.h"
+#include "formats/split_name.h"
 
 namespace lockstep {
 namespace {
@@ -20,19 +24,61 @@ const MappedFile& map_file(Checkpoint& checkpoint, const fs::path& path) {
   return *checkpoint.files.emplace_back(std::make_shared<MappedFile>(path));
 }
 
-void open_gguf(Checkpoint& checkpoint) {
-  const MappedFile& file = map_file(checkpoint, checkpoint.path);
-  with_subject(checkpoint.path.native(), [&] {
-    GgufContents contents = parse_gguf(file.bytes());
-    if (contents.metadata.integer("split.count").value_or(0) > 1) {
-      fail(ErrorKind::kUnsupported,
-           "this is one part of a split GGUF; join the parts with `llama-gguf-split --merge`");
+GgufContents open_gguf_file(Checkpoint& checkpoint, const fs::path& path) {
+  const MappedFile& file = map_file(checkpoint, path);
+  GgufContents contents = with_subject(path.native(), [&] { return parse_gguf(file.bytes()); });
+  for (auto& [name, tensor] : contents.tensors) tensor.file = &file;
+  return contents;
+}
+
+// Adds the tensors of one part, and returns its settings.
+Metadata open_gguf_part(Checkpoint& checkpoint, const SplitName& split, size_t part) {
+  const fs::path path = split.of_part(part);
+  if (!is_present(path)) {
+    fail(ErrorKind::kNotFound, "{} is missing; all {} parts of the model must be in one folder",
+         path.string(), split.count);
+  }
+  GgufContents contents = open_gguf_file(checkpoint, path);
+  with_subject(path.native(), [&] {
+    const int64_t index = contents.metadata.integer("split.no").value_or(0);
+    const int64_t count = contents.metadata.integer("split.count").value_or(1);
+    if (std::cmp_not_equal(index, part - 1) || std::cmp_not_equal(count, split.count)) {
+      fail(ErrorKind::kCorrupt, "by its name this is part {} of {}, but it holds part {} of {}",
+           part, split.count, static_cast<uint64_t>(index) + 1, count);
     }
+    checkpoint.tensors.merge(contents.tensors);
+    if (!contents.tensors.empty()) {
+      fail(ErrorKind::kCorrupt, "tensor {} is also in an earlier part",
+           excerpt(contents.tensors.begin()->first));
+    }
+  });
+  return std::move(contents.metadata);
+}
+
+// Any part of a split model stands for all of them. The first has the settings.
+void open_gguf(Checkpoint& checkpoint, CheckpointParts parts) {
+  checkpoint.format = Format::kGguf;
+  GgufContents contents = open_gguf_file(checkpoint, checkpoint.path);
+  const int64_t count = with_subject(checkpoint.path.native(), [&] {
+    return contents.metadata.integer("split.count").value_or(0);
+  });
+  if (count <= 1) {
     checkpoint.settings = std::move(contents.metadata);
     checkpoint.tensors = std::move(contents.tensors);
-  });
-  checkpoint.format = Format::kGguf;
-  for (auto& [name, tensor] : checkpoint.tensors) tensor.file = &file;
+    return;
+  }
+  const std::optional<SplitName> split = parse_split_name(checkpoint.path.native());
+  if (!split) {
+    fail(ErrorKind::kNotFound,
+         "{} is one of {} parts; to find the others, their names must end as in "
+         "-00001-of-{:05}.gguf",
+         checkpoint.path.string(), count, count);
+  }
+  checkpoint.files.clear();
+  checkpoint.path = split->of_part(1);
+  checkpoint.settings = open_gguf_part(checkpoint, *split, 1);
+  if (parts == CheckpointParts::kSettings) return;
+  for (size_t part = 2; part <= split->count; ++part) open_gguf_part(checkpoint, *split, part);
 }
 
 TensorMap open_safetensors(Checkpoint& checkpoint, const fs::path& path) {
@@ -80,7 +126,7 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
   if (path.extension() == ".safetensors" || path.filename() == "config.json") {
     checkpoint.path = path.has_parent_path() ? path.parent_path() : ".";
   } else if (!fs::is_directory(path, ignored)) {
-    open_gguf(checkpoint);
+    open_gguf(checkpoint, parts);
     return checkpoint;
   }
 
@@ -92,8 +138,23 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
   checkpoint.settings = read_json_settings(config);
   const fs::path generation = checkpoint.path / "generation_config.json";
   if (is_present(generation)) checkpoint.generation = read_json_settings(generation);
-  if (parts == CheckpointParts::kSettingsAndTensors) open_tensors(checkpoint);
+  if (parts == CheckpointParts::kSettings) return checkpoint;
+  const std::optional<Int4Scheme> scheme = int4_scheme_of(checkpoint);
+  open_tensors(checkpoint);
+  if (scheme) {
+    with_subject(checkpoint.path.native(),
+                 [&] { gather_int4_tensors(*scheme, checkpoint.tensors); });
+  }
   return checkpoint;
+}
+
+std::optional<Int4Scheme> int4_scheme_of(const Checkpoint& checkpoint) {
+  const std::optional<Int4Scheme> scheme =
+      with_subject(checkpoint.path.native(), [&] { return read_int4_scheme(checkpoint.settings); });
+  const fs::path apart = checkpoint.path / "quantize_config.json";
+  if (scheme || !is_present(apart)) return scheme;
+  const Metadata settings = read_json_settings(apart);
+  return with_subject(apart.native(), [&] { return read_gptq_scheme(settings); });
 }
 
 }  // namespace lockstep

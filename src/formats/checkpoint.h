@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "formats/int4_scheme.h"
 #include "formats/metadata.h"
 #include "formats/stored_tensor.h"
 
@@ -14,7 +15,7 @@ namespace lockstep {
 enum class Format { kSafetensors, kGguf };
 
 struct Checkpoint {
-  std::filesystem::path path;  // the folder, or the GGUF file
+  std::filesystem::path path;  // the folder, or the first GGUF file
   Format format = Format::kSafetensors;
   Metadata settings;
   Metadata generation;  // generation_config.json, where there is one
@@ -28,5 +29,9 @@ enum class CheckpointParts { kSettings, kSettingsAndTensors };
 // safetensors file or config.json, which stand for their folder.
 Checkpoint open_checkpoint(const std::filesystem::path& path,
                            CheckpointParts parts = CheckpointParts::kSettingsAndTensors);
+
+// How a folder's matrices are packed, if they are. Raises kUnsupported if Lockstep cannot read
+// them.
+std::optional<Int4Scheme> int4_scheme_of(const Checkpoint& checkpoint);
 
 }  // namespace lockstep

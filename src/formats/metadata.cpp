@@ -84,6 +84,16 @@ bool Metadata::insert(std::string key, Value value) {
 
 bool Metadata::contains(std::string_view key) const { return values_.find(key) != values_.end(); }
 
+std::set<std::string> Metadata::keys_under(std::string_view prefix) const {
+  std::set<std::string> names;
+  for (auto at = values_.lower_bound(prefix); at != values_.end() && at->first.starts_with(prefix);
+       ++at) {
+    const std::string rest = at->first.substr(prefix.size());
+    names.insert(rest.substr(0, rest.find('.')));
+  }
+  return names;
+}
+
 template <class T>
 const T* Metadata::find(std::string_view key, std::string_view expected) const {
   const auto found = values_.find(key);

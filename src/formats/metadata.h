@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +24,8 @@ class Metadata {
   bool insert(std::string key, Value value);
 
   [[nodiscard]] bool contains(std::string_view key) const;
+  // What follows `prefix` in the keys that start with it, up to the next dot.
+  [[nodiscard]] std::set<std::string> keys_under(std::string_view prefix) const;
   [[nodiscard]] std::optional<bool> flag(std::string_view key) const;
   [[nodiscard]] std::optional<int64_t> integer(std::string_view key) const;
   // A finite number; integers count.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 namespace lockstep {
 
 class MappedFile;
+struct Int4Tensor;
 
 struct StoredTensor {
   std::optional<WeightType> type;  // nothing for a type that Lockstep cannot run
@@ -20,6 +22,9 @@ struct StoredTensor {
   std::vector<size_t> shape;       // outermost first, as in PyTorch
   std::string_view bytes;          // empty where the type's size is unknown
   const MappedFile* file = nullptr;
+  // If set, the rows of `type` come from here, and not straight from `bytes`.
+  std::shared_ptr<const Int4Tensor> packed;
+  bool is_optional = false;  // leaving it out changes nothing
 };
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;

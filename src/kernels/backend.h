@@ -9,7 +9,9 @@
 #include "base/thread_pool.h"
 #include "kernels/attention_driver.h"
 #include "kernels/kernel_table.h"
+#include "kernels/matmul_driver.h"
 #include "kernels/operations.h"
+#include "kernels/profile.h"
 #include "kernels/recurrence_driver.h"
 
 namespace lockstep {
@@ -17,7 +19,8 @@ namespace lockstep {
 class Backend {
  public:
   // Reserves scratch memory for up to `max_rows` rows, into matrices of up to `max_inputs` inputs.
-  Backend(const KernelTable& kernels, ThreadPool& pool, size_t max_rows, size_t max_inputs);
+  Backend(const KernelTable& kernels, ThreadPool& pool, size_t max_rows, size_t max_inputs,
+          Activations activations);
 
   // Each row of `output` becomes, or is increased by, that row of the table.
   void look_up(const Table& table, std::span<const size_t> rows, Rows output, bool accumulates);
@@ -29,7 +32,8 @@ class Backend {
                       Rows output);
 
   // All the projections share one norm, if there is one, and one quantisation of the input.
-  void project(Rows input, const Norm* norm, std::initializer_list<Projection> projections);
+  void project(Rows input, const Norm* norm, std::initializer_list<Projection> projections,
+               Operation operation = Operation::kProjections);
 
   // Projects the hidden layer of norm(input) by `down`.
   void feed_forward(Rows input, const Norm& norm, const HiddenLayer& hidden,
@@ -48,14 +52,10 @@ class Backend {
   void soft_cap(Rows x, float cap);
 
   void convolve(const Convolution& convolution, std::span<const SpanView> spans, Rows input,
-                Rows output) {
-    run_convolution(kernels_, pool_, convolution, spans, input, output);
-  }
+                Rows output);
   void recur(const Recurrence& recurrence, std::span<const SpanView> spans,
-             const RecurrenceInputs& inputs) {
-    run_recurrence(kernels_, pool_, recurrence, spans, inputs);
-  }
-  void attend(const Attention& attention) { attention_.run(attention); }
+             const RecurrenceInputs& inputs);
+  void attend(const Attention& attention);
 
   [[nodiscard]] bool all_finite(std::span<const float> values) const {
     return kernels_.all_finite(values.data(), values.size());
@@ -63,42 +63,24 @@ class Backend {
 
   void poison_scratch();
 
+  // Adds the cost of each later operation to `profile`, unless it is null.
+  void record_in(Profile* profile) { profile_ = profile; }
+
  private:
-  // Room for one Operand, in either form.
-  struct OperandSpace {
-    OperandSpace(size_t rows, size_t width);
-    [[nodiscard]] Operand view(size_t width, bool as_floats, bool as_blocks) const;
-
-    Memory floats;
-    Memory blocks;
-  };
-
-  // A few tokens' share of one panel's outputs.
-  struct Tile {
-    size_t panel;
-    size_t first_token;
-    size_t tokens;
-  };
-
   [[nodiscard]] float* thread_row(size_t thread) const {
     return thread_rows_.data<float>() + thread * Rows::stride_for(max_inputs_);
   }
-  Operand prepare(Rows input, const Norm* norm, bool as_floats, bool as_blocks);
-  void for_each_tile(const Operand& operand, size_t tokens, size_t panels,
-                     FunctionRef<void(const Tile&)> work);
-  size_t multiply(const Linear& linear, const Operand& operand, const Tile& tile,
-                  float* sums) const;
-  void multiply_all(const Operand& operand, size_t tokens,
-                    std::initializer_list<Projection> projections);
+  // `count` is called only for a profile.
+  void perform(Operation operation, FunctionRef<void()> run, FunctionRef<Work()> count);
+  void for_rows(size_t rows, FunctionRef<void(size_t row, size_t thread)> work);
 
   KernelTable kernels_;
   ThreadPool& pool_;
-  size_t max_rows_;
   size_t max_inputs_;
-  OperandSpace input_;
-  OperandSpace hidden_;
   Memory thread_rows_;  // one row for each thread
+  MatmulDriver matmul_;
   AttentionDriver attention_;
+  Profile* profile_ = nullptr;
 };
 
 }  // namespace lockstep

@@ -9,10 +9,10 @@ namespace lockstep {
 void Backend::look_up(const Table& table, std::span<const size_t> rows, Rows output,
                       bool accumulates) {
   LOCKSTEP_CHECK(output.width <= max_inputs_);
-  for_each_row(pool_, rows.size(), [&](size_t i, size_t thread) {
+  for_rows(rows.size(), [&](size_t i, size_t thread) {
     float* values = accumulates ? thread_row(thread) : output[i];
     if (table.shared != nullptr) {
-      read_matrix_row(*table.shared, rows[i], values);
+      matmul_.read_row(*table.shared, rows[i], values, thread);
     } else {
       const std::byte* stored = table.stored + rows[i] * stored_bytes(table.type, output.width);
       decode_row(table.type, stored, {values, output.width});
@@ -31,7 +31,7 @@ Rows Backend::gather(Rows input, std::span<const size_t> rows) {
 void Backend::fill_rotations(const RotaryFrequencies& rotary, std::span<const size_t> positions,
                              Rows output) {
   const size_t pairs = rotary.frequencies.size();
-  for_each_row(pool_, positions.size(), [&](size_t row, size_t /*thread*/) {
+  for_rows(positions.size(), [&](size_t row, size_t /*thread*/) {
     for (size_t i = 0; i < pairs; ++i) {
       // The angle is rounded to float32, as it was when the models were trained.
       const float angle = static_cast<float>(positions[row]) * rotary.frequencies[i];
@@ -44,7 +44,7 @@ void Backend::fill_rotations(const RotaryFrequencies& rotary, std::span<const si
 
 void Backend::normalise(Rows input, const Norm& norm, size_t group, GroupWeights weights,
                         Rows output) {
-  for_each_row(pool_, input.count, [&](size_t row, size_t /*thread*/) {
+  for_rows(input.count, [&](size_t row, size_t /*thread*/) {
     Norm part = norm;
     for (size_t at = 0; at < input.width; at += group) {
       if (weights == GroupWeights::kOwn) part.weight = norm.weight + at;
@@ -54,7 +54,7 @@ void Backend::normalise(Rows input, const Norm& norm, size_t group, GroupWeights
 }
 
 void Backend::gate(Rows x, Rows gate, Activation activation) {
-  for_each_row(pool_, x.count, [&](size_t row, size_t /*thread*/) {
+  for_rows(x.count, [&](size_t row, size_t /*thread*/) {
     activate(kernels_, activation, gate[row], x.width);
     kernels_.multiply_by(x[row], gate[row], x.width);
   });
@@ -62,7 +62,7 @@ void Backend::gate(Rows x, Rows gate, Activation activation) {
 
 void Backend::blend(Rows x, float x_scale, Rows y, float y_scale) {
   LOCKSTEP_CHECK(x.width <= max_inputs_);
-  for_each_row(pool_, x.count, [&](size_t row, size_t thread) {
+  for_rows(x.count, [&](size_t row, size_t thread) {
     float* addend = thread_row(thread);
     std::copy_n(y[row], x.width, addend);
     kernels_.scale(addend, y_scale, x.width);
@@ -72,14 +72,14 @@ void Backend::blend(Rows x, float x_scale, Rows y, float y_scale) {
 }
 
 void Backend::scale(Rows input, float factor, Rows output) {
-  for_each_row(pool_, input.count, [&](size_t row, size_t /*thread*/) {
+  for_rows(input.count, [&](size_t row, size_t /*thread*/) {
     if (output.data != input.data) std::copy_n(input[row], input.width, output[row]);
     kernels_.scale(output[row], factor, input.width);
   });
 }
 
 void Backend::soft_cap(Rows x, float cap) {
-  for_each_row(pool_, x.count, [&](size_t row, size_t /*thread*/) {
+  for_rows(x.count, [&](size_t row, size_t /*thread*/) {
     kernels_.scale(x[row], 1.0f / cap, x.width);
     kernels_.tanh(x[row], x.width);
     kernels_.scale(x[row], cap, x.width);

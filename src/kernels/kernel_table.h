@@ -13,11 +13,18 @@ namespace lockstep {
 
 // Tokens' activations, in the forms that the matrices about to read them need.
 struct Operand {
-  float* floats = nullptr;  // for float weights
+  float* floats = nullptr;  // [token][input]
   size_t float_stride = 0;
-  ActivationBlock* blocks = nullptr;  // for quantised weights
+  ActivationBlock* blocks = nullptr;  // [block][token]
   size_t block_stride = 0;
 };
+
+constexpr bool takes_blocks(WeightType type, Activations activations) {
+  return is_quantised(type) && activations == Activations::kInt8;
+}
+
+// The most tokens in one call of a matmul kernel, whose sums then stay in the L1 cache.
+inline constexpr size_t kTileTokens = 48;
 
 // A head's recurrent state is a matrix of keys by values, held in strips: [key][kStripValues].
 inline constexpr size_t kStripValues = 32;
@@ -34,10 +41,12 @@ struct KernelTable {
   // sums[token][row], kPanelRows wide and aligned, is one panel times each token's activations.
   using Multiply = void (*)(const std::byte* panel, size_t inputs, const Operand& operand,
                             size_t tokens, float* sums);
-  std::array<Multiply, kWeightTypes.size()> multiply;
+  std::array<Multiply, kWeightTypes.size()> multiply_floats;
+  std::array<Multiply, kWeightTypes.size()> multiply_blocks;  // null for float weights
 
-  // Fills divide_up(count, 32) blocks; the last is padded with zeros.
-  void (*quantise)(const float* x, size_t count, ActivationBlock* blocks);
+  // Fills divide_up(count, 32) blocks, `stride` apart; the last is padded with zeros. They are for
+  // the matmuls of the same table.
+  void (*quantise)(const float* x, size_t count, ActivationBlock* blocks, size_t stride);
 
   // `out` may be `x`.
   void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t count, float* out);
@@ -83,6 +92,13 @@ struct KernelTable {
   //   v = state^T query
   void (*recur)(float* state, size_t key_width, const RecurrenceStep* steps, size_t count,
                 bool by_delta_rule, float* values);
+
+  // Only tuned tables have these. Each returns the bytes that it read, or its multiply-adds.
+  struct Probes {
+    size_t (*read)(const std::byte* data, size_t bytes);
+    size_t (*multiply_bytes)(size_t steps);
+    size_t (*multiply_floats)(size_t steps);
+  } probes;
 };
 
 }  // namespace lockstep

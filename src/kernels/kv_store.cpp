@@ -26,7 +26,7 @@ void round_to_q8_0(const KernelTable& kernels, const KvLayout& layout, float* he
   ActivationBlock blocks[kMaxHeadWidth / kBlockValues];
   kernels.hadamard(head, hadamard_size(layout), layout.head_width);
   kernels.clamp(head, kLargestHalf * 127, layout.head_width);
-  kernels.quantise(head, layout.head_width, blocks);
+  kernels.quantise(head, layout.head_width, blocks, 1);
   for (size_t b = 0; b < layout.blocks; ++b) {
     std::memcpy(quants + b * kBlockValues, blocks[b].quants, kBlockValues);
     scales[b * scale_stride] = to_half(blocks[b].scale);

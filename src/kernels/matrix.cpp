@@ -21,15 +21,8 @@ template <class Block, class BlockAt>
 void decode(const BlockAt& block_at, size_t row, std::span<float> values) {
   for (size_t first = 0; first < values.size(); first += Block::kValues) {
     const Block& block = block_at(first / Block::kValues);
-    if constexpr (Block::kValues == 1) {
-      values[first] = block.weight(row);
-    } else {
-      float scale = 0;
-      for (size_t i = 0; i < Block::kValues && first + i < values.size(); ++i) {
-        if (i % Block::kGroupValues == 0) scale = block.scale(row, i);
-        values[first + i] = scale * static_cast<float>(block.quant(row, i));
-      }
-    }
+    const size_t count = std::min(Block::kValues, values.size() - first);
+    for (size_t i = 0; i < count; ++i) values[first + i] = weight_of(block, row, i);
   }
 }
 
@@ -93,12 +86,13 @@ void quantise_blocks(std::span<const float> values, std::byte* row) {
 
 }  // namespace
 
-void pack_panel(const Matrix& matrix, size_t panel, std::span<const std::byte* const> rows) {
-  LOCKSTEP_CHECK(panel < matrix.panels() && rows.size() <= kPanelRows);
+void pack_panel(const Matrix& matrix, std::span<const std::byte* const> rows, std::byte* panel) {
+  LOCKSTEP_CHECK(rows.size() <= kPanelRows);
+  if (rows.size() < kPanelRows) std::memset(panel, 0, matrix.panel_bytes());
   visit_weight_type(matrix.type, [&]<class Stored, class Panel>(Layouts<Stored, Panel>) {
     // A few cache lines of each row at a time, so that the blocks being filled stay in cache.
     constexpr size_t kBlocksAtOnce = divide_up(128, sizeof(Stored));
-    auto* blocks = reinterpret_cast<Panel*>(matrix.panel(panel));
+    auto* blocks = reinterpret_cast<Panel*>(panel);
     const size_t count = divide_up(matrix.inputs, Stored::kValues);
     for (size_t first = 0; first < count; first += kBlocksAtOnce) {
       const size_t end = std::min(count, first + kBlocksAtOnce);
@@ -110,11 +104,11 @@ void pack_panel(const Matrix& matrix, size_t panel, std::span<const std::byte* c
   });
 }
 
-void read_matrix_row(const Matrix& matrix, size_t output, float* values) {
-  LOCKSTEP_CHECK(output < matrix.outputs);
+void read_panel_row(const Matrix& matrix, const std::byte* panel, size_t row, float* values) {
+  LOCKSTEP_CHECK(row < kPanelRows && matrix.input_order == nullptr);
   visit_weight_type(matrix.type, [&]<class Stored, class Panel>(Layouts<Stored, Panel>) {
-    const auto* blocks = reinterpret_cast<const Panel*>(matrix.panel(output / kPanelRows));
-    decode<Panel>([&](size_t b) -> const Panel& { return blocks[b]; }, output % kPanelRows,
+    const auto* blocks = reinterpret_cast<const Panel*>(panel);
+    decode<Panel>([&](size_t b) -> const Panel& { return blocks[b]; }, row,
                   {values, matrix.inputs});
   });
 }

@@ -10,17 +10,15 @@
 #include "kernels/isa.h"
 #include "kernels/kv_store.h"
 #include "kernels/matrix.h"
+#include "kernels/random_weights.h"
 
 namespace lockstep {
 namespace {
 
 bool same_blocks(const ActivationBlock& a, const ActivationBlock& b) {
   return same_bits({&a.scale, 1}, {&b.scale, 1}) &&
-         std::equal(a.quants, a.quants + kBlockValues, b.quants) &&
-         a.sum_times_minus_8 == b.sum_times_minus_8 &&
-         a.sum_times_minus_128 == b.sum_times_minus_128 &&
-         std::equal(a.half_sums_times_minus_32, a.half_sums_times_minus_32 + 2,
-                    b.half_sums_times_minus_32);
+         same_bits({&a.scaled_sum, 1}, {&b.scaled_sum, 1}) &&
+         std::equal(a.quants, a.quants + kBlockValues, b.quants);
 }
 
 bool same_partials(const KvLayout& layout, const float* a, const float* b, size_t count) {
@@ -34,30 +32,6 @@ bool same_partials(const KvLayout& layout, const float* a, const float* b, size_
   return true;
 }
 
-template <class T>
-void randomise(FloatBlock<T, 1>& block, float magnitude, Random& random) {
-  const float value = random.signed_unit() * magnitude;
-  if constexpr (std::is_same_v<T, float>) block.values[0] = value;
-  if constexpr (std::is_same_v<T, Half>) block.values[0] = to_half(value);
-  if constexpr (std::is_same_v<T, BFloat>) {
-    block.values[0] = static_cast<BFloat>(std::bit_cast<uint32_t>(value) >> 16);
-  }
-}
-
-template <class Block>
-void randomise(Block& block, float magnitude, Random& random) {
-  for (std::byte& byte : std::as_writable_bytes(std::span(&block, 1))) {
-    byte = static_cast<std::byte>(random.bits());
-  }
-  block.scales[0] = to_half(1.0f);
-  float largest = 1;
-  for (size_t i = 0; i < Block::kValues; ++i) {
-    largest =
-        std::max(largest, std::abs(block.scale(0, i) * static_cast<float>(block.quant(0, i))));
-  }
-  block.scales[0] = to_half(random.signed_unit() * 2 * magnitude / largest);
-}
-
 }  // namespace
 
 bool same_bits(std::span<const float> a, std::span<const float> b) {
@@ -65,19 +39,6 @@ bool same_bits(std::span<const float> a, std::span<const float> b) {
     return std::bit_cast<uint32_t>(x) == std::bit_cast<uint32_t>(y) ||
            (std::isnan(x) && std::isnan(y));
   });
-}
-
-std::vector<std::byte> random_weights(WeightType type, size_t values, float magnitude,
-                                      Random& random) {
-  std::vector<std::byte> bytes(stored_bytes(type, values));
-  visit_weight_type(type, [&]<class Stored, class Panel>(Layouts<Stored, Panel>) {
-    for (size_t at = 0; at < bytes.size(); at += sizeof(Stored)) {
-      Stored block;
-      randomise(block, magnitude, random);
-      std::memcpy(&bytes[at], &block, sizeof block);
-    }
-  });
-  return bytes;
 }
 
 KernelComparison::KernelComparison(const KernelTable& kernels, uint64_t seed)
@@ -89,7 +50,8 @@ std::vector<float> KernelComparison::random_floats(size_t count, float magnitude
   return values;
 }
 
-bool KernelComparison::matmul_agrees(WeightType type, size_t inputs, size_t tokens) {
+bool KernelComparison::matmul_agrees(WeightType type, size_t inputs, size_t tokens,
+                                     Activations activations) {
   Matrix matrix{type, kPanelRows, inputs};
   const Memory panel(matrix.bytes());
   matrix.data = panel.data();
@@ -98,23 +60,29 @@ bool KernelComparison::matmul_agrees(WeightType type, size_t inputs, size_t toke
   for (size_t row = 0; row < kPanelRows; ++row) {
     rows.push_back(stored.emplace_back(random_weights(type, inputs, 1, random_)).data());
   }
-  pack_panel(matrix, 0, rows);
+  pack_panel(matrix, rows, matrix.data);
+  const std::vector<float> floats = random_floats(tokens * inputs, 4);
+  return matmul_agrees(matrix, floats, activations);
+}
 
-  std::vector<float> floats = random_floats(tokens * inputs, 4);
-  const size_t stride = divide_up(inputs, kBlockValues);
-  std::vector<ActivationBlock> blocks(tokens * stride);
-  for (size_t t = 0; t < tokens; ++t) {
-    definitions_.quantise(&floats[t * inputs], inputs, &blocks[t * stride]);
-  }
-  const Operand operand{floats.data(), inputs, blocks.data(), stride};
-
-  const auto index = static_cast<size_t>(type);
-  std::vector<float> expected(tokens * kPanelRows);
-  definitions_.multiply[index](matrix.data, inputs, operand, tokens, expected.data());
+bool KernelComparison::matmul_agrees(const Matrix& matrix, std::vector<float> floats,
+                                     Activations activations) {
+  const size_t inputs = matrix.inputs;
+  const size_t tokens = floats.size() / inputs;
+  std::vector<ActivationBlock> blocks(tokens * divide_up(inputs, kBlockValues));
+  const auto multiply = [&](const KernelTable& table, size_t count) {
+    for (size_t t = 0; t < count; ++t)
+      table.quantise(&floats[t * inputs], inputs, &blocks[t], tokens);
+    const auto& kernels =
+        takes_blocks(matrix.type, activations) ? table.multiply_blocks : table.multiply_floats;
+    std::vector<float> sums(count * kPanelRows, NAN);
+    kernels[static_cast<size_t>(matrix.type)](
+        matrix.data, inputs, {floats.data(), inputs, blocks.data(), tokens}, count, sums.data());
+    return sums;
+  };
+  const std::vector<float> expected = multiply(definitions_, tokens);
   for (size_t count = 1; count <= tokens; ++count) {
-    std::vector<float> found(count * kPanelRows, NAN);
-    kernels_.multiply[index](matrix.data, inputs, operand, count, found.data());
-    if (!same_bits(found, {expected.data(), found.size()})) return false;
+    if (!same_bits(multiply(kernels_, count), {expected.data(), count * kPanelRows})) return false;
   }
   return true;
 }
@@ -219,13 +187,14 @@ std::string_view KernelComparison::differing_row_operation(const std::vector<flo
 
   std::vector<ActivationBlock> expected(divide_up(n, kBlockValues));
   std::vector<ActivationBlock> found(expected.size());
-  definitions_.quantise(x.data(), n, expected.data());
-  kernels_.quantise(x.data(), n, found.data());
+  definitions_.quantise(x.data(), n, expected.data(), 1);
+  kernels_.quantise(x.data(), n, found.data(), 1);
   return std::equal(found.begin(), found.end(), expected.begin(), same_blocks) ? differing
                                                                                : "quantise";
 }
 
-void self_check(const KernelTable& kernels) {
+void self_check(const KernelTable& kernels, std::span<const WeightType> types,
+                Activations activations) {
   const StandardFloatMode float_mode;
   const auto require = [](bool agrees, std::string_view kernel) {
     if (agrees) return;
@@ -238,11 +207,10 @@ void self_check(const KernelTable& kernels) {
   const std::string_view differing =
       comparison.differing_row_operation(comparison.random_floats(83, 70));
   require(differing.empty(), differing);
-  for (size_t index = 0; index < kWeightTypes.size(); ++index) {
-    const auto type = static_cast<WeightType>(index);
+  for (const WeightType type : types) {
     const size_t inputs =
         is_quantised(type) ? round_up(64, info_of(type).block_values) : kChainInputs + 3;
-    require(comparison.matmul_agrees(type, inputs, 6), info_of(type).name);
+    require(comparison.matmul_agrees(type, inputs, 6, activations), info_of(type).name);
   }
   for (const bool by_delta_rule : {false, true}) {
     require(comparison.recurrence_agrees(9, 3, by_delta_rule), "recurrence");

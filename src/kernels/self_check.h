@@ -8,6 +8,7 @@
 
 #include "base/random.h"
 #include "kernels/kernel_table.h"
+#include "kernels/matrix.h"
 
 namespace lockstep {
 
@@ -15,16 +16,14 @@ namespace lockstep {
 // survives to a result.
 bool same_bits(std::span<const float> a, std::span<const float> b);
 
-// Random blocks in the file's layout, with finite values of about `magnitude`.
-std::vector<std::byte> random_weights(WeightType type, size_t values, float magnitude,
-                                      Random& random);
-
 class KernelComparison {
  public:
   KernelComparison(const KernelTable& kernels, uint64_t seed);
 
   // Each of these tries every count of tokens, or of queries, up to the one given.
-  bool matmul_agrees(WeightType type, size_t inputs, size_t tokens);
+  bool matmul_agrees(WeightType type, size_t inputs, size_t tokens, Activations activations);
+  // For one panel, and `floats` as each token's activations in turn.
+  bool matmul_agrees(const Matrix& matrix, std::vector<float> floats, Activations activations);
   bool attention_agrees(const KvLayout& layout, std::span<const KeyRange> queries);
 
   bool recurrence_agrees(size_t key_width, size_t tokens, bool by_delta_rule);
@@ -40,8 +39,9 @@ class KernelComparison {
   Random random_;
 };
 
-// A few milliseconds of comparisons that reach every kernel. Raises kNumeric on a difference,
-// which means a faulty compiler or CPU.
-void self_check(const KernelTable& kernels);
+// A few milliseconds of comparisons that reach every kernel that weights of `types` need. Raises
+// kNumeric on a difference, which means a faulty compiler or CPU.
+void self_check(const KernelTable& kernels, std::span<const WeightType> types,
+                Activations activations);
 
 }  // namespace lockstep

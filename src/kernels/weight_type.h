@@ -7,7 +7,29 @@
 
 namespace lockstep {
 
-enum class WeightType { kF32, kF16, kBF16, kQ8_0, kQ4_0, kQ6_K };
+enum class WeightType {
+  kF32,
+  kF16,
+  kBF16,
+  kQ8_0,
+  kQ4_0,
+  kQ4_1,
+  kQ5_0,
+  kQ5_1,
+  kQ2_K,
+  kQ3_K,
+  kQ4_K,
+  kQ5_K,
+  kQ6_K,
+  kIQ4_NL,
+  kIQ4_XS,
+  kMXFP4,
+  // What GPTQ, AWQ and compressed-tensors become, by the inputs that share a 16-bit scale.
+  kInt4By32,
+  kInt4By64,
+  kInt4By128,
+  kInt4Wide,  // by 32, with a float32 scale
+};
 
 struct WeightTypeInfo {
   std::string_view name;
@@ -15,13 +37,12 @@ struct WeightTypeInfo {
   size_t block_bytes;
 };
 
-inline constexpr std::array<WeightTypeInfo, 6> kWeightTypes = {{
-    {"F32", 1, 4},
-    {"F16", 1, 2},
-    {"BF16", 1, 2},
-    {"Q8_0", 32, 34},
-    {"Q4_0", 32, 18},
-    {"Q6_K", 256, 210},
+inline constexpr std::array<WeightTypeInfo, 20> kWeightTypes = {{
+    {"F32", 1, 4},        {"F16", 1, 2},        {"BF16", 1, 2},         {"Q8_0", 32, 34},
+    {"Q4_0", 32, 18},     {"Q4_1", 32, 20},     {"Q5_0", 32, 22},       {"Q5_1", 32, 24},
+    {"Q2_K", 256, 84},    {"Q3_K", 256, 110},   {"Q4_K", 256, 144},     {"Q5_K", 256, 176},
+    {"Q6_K", 256, 210},   {"IQ4_NL", 32, 18},   {"IQ4_XS", 256, 136},   {"MXFP4", 32, 17},
+    {"INT4_G32", 32, 19}, {"INT4_G64", 64, 35}, {"INT4_G128", 128, 67}, {"INT4_G32_F32", 32, 21},
 }};
 
 constexpr const WeightTypeInfo& info_of(WeightType type) {

@@ -9,8 +9,9 @@ namespace lockstep {
 namespace {
 
 // Quantising never makes a tensor larger than it is stored.
-WeightType loaded_type(WeightType stored, Quant quant) {
-  if (quant == Quant::kNone) return stored;
+WeightType loaded_type(const StoredTensor& tensor, Quant quant) {
+  const WeightType stored = *tensor.type;
+  if (quant == Quant::kNone || tensor.packed) return stored;
   const WeightType wanted = quant == Quant::kQ8_0 ? WeightType::kQ8_0 : WeightType::kQ4_0;
   return stored_bytes(wanted, 256) < stored_bytes(stored, 256) ? wanted : stored;
 }
@@ -55,7 +56,8 @@ bool ModelBuilder::has_tensor(const Name& name) const {
   return checkpoint_.tensors.contains(full_name(name, ""));
 }
 
-const StoredTensor& ModelBuilder::take(const std::string& name, const std::vector<size_t>& shape) {
+const StoredTensor& ModelBuilder::take(const std::string& name, const std::vector<size_t>& shape,
+                                       Packed packed) {
   const auto found = checkpoint_.tensors.find(name);
   if (found == checkpoint_.tensors.end()) {
     fail(ErrorKind::kCorrupt, "the settings call for tensor '{}', which is missing", name);
@@ -63,10 +65,15 @@ const StoredTensor& ModelBuilder::take(const std::string& name, const std::vecto
   const StoredTensor& stored = found->second;
   if (!stored.type) {
     std::vector<std::string_view> names;
-    names.reserve(kWeightTypes.size());
-    for (const WeightTypeInfo& info : kWeightTypes) names.push_back(info.name);
+    for (const WeightTypeInfo& info : kWeightTypes) {
+      const bool is_gguf_type = !info.name.starts_with("INT4");
+      if (settings_.is_gguf() ? is_gguf_type : info.block_values == 1) names.push_back(info.name);
+    }
     fail(ErrorKind::kUnsupported, "tensor '{}' has type {}; Lockstep supports {}", name,
          excerpt(stored.type_name), list_text(names));
+  }
+  if (stored.packed && packed == Packed::kRefused) {
+    fail(ErrorKind::kUnsupported, "tensor '{}' is packed, which only a linear layer may be", name);
   }
   if (without_ones(stored.shape) != without_ones(shape) ||
       (is_quantised(*stored.type) && stored.shape != shape)) {
@@ -79,8 +86,8 @@ const StoredTensor& ModelBuilder::take(const std::string& name, const std::vecto
 
 Linear& ModelBuilder::add_matrix(const StoredTensor& stored, const MatrixShape& shape,
                                  Quant quant) {
-  return model_.weights->add_matrix(
-      stored, shape.order, {loaded_type(*stored.type, quant), shape.outputs, shape.inputs});
+  return model_.weights->add_matrix(stored, shape.order,
+                                    {loaded_type(stored, quant), shape.outputs, shape.inputs});
 }
 
 void ModelBuilder::add_embedding_and_head(const Name& embedding,
@@ -108,7 +115,7 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
                        checkpoint_.settings.flag("tie_word_embeddings").value_or(false) ||
                        settings_.flag({"tie_word_embeddings", ""}).value_or(tied_by_default);
   const bool has_own = !may_tie || checkpoint_.tensors.contains(head_name);
-  const StoredTensor& head = has_own ? take(head_name, shape) : table;
+  const StoredTensor& head = has_own ? take(head_name, shape, Packed::kAccepted) : table;
 
   // Four bits cost the most accuracy here, so the head keeps eight.
   const Quant quant = model_.options.quant == Quant::kNone ? Quant::kNone : Quant::kQ8_0;
@@ -120,9 +127,15 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
 
 const Linear* ModelBuilder::linear(const Name& name, const MatrixShape& shape, Bias bias) {
   const size_t rows = std::max(shape.outputs, shape.stored_outputs);
+  const std::string full = full_name(name, ".weight");
+  // Packing gives a matrix one orientation, whichever it had.
+  const auto found = checkpoint_.tensors.find(full);
+  const bool is_packed = found != checkpoint_.tensors.end() && found->second.packed;
   const StoredTensor& stored =
-      take(full_name(name, ".weight"), shape.order.transposed ? std::vector{shape.inputs, rows}
-                                                              : std::vector{rows, shape.inputs});
+      take(full,
+           shape.order.transposed && !is_packed ? std::vector{shape.inputs, rows}
+                                                : std::vector{rows, shape.inputs},
+           Packed::kAccepted);
   Linear& linear = add_matrix(stored, shape, model_.options.quant);
   linear.bias = this->bias(name, shape, bias);
   return &linear;
@@ -200,7 +213,7 @@ void ModelBuilder::ignore(std::string_view part) {
 
 Model ModelBuilder::finish() {
   for (const auto& [name, tensor] : checkpoint_.tensors) {
-    if (used_.contains(name)) continue;
+    if (used_.contains(name) || tensor.is_optional) continue;
     fail(ErrorKind::kCorrupt, "tensor {} has no place in a {} model with these settings",
          excerpt(name), model_.architecture);
   }

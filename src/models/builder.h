@@ -67,7 +67,9 @@ class ModelBuilder {
 
  private:
   [[nodiscard]] std::string full_name(const Name& name, std::string_view suffix) const;
-  const StoredTensor& take(const std::string& name, const std::vector<size_t>& shape);
+  enum class Packed { kRefused, kAccepted };
+  const StoredTensor& take(const std::string& name, const std::vector<size_t>& shape,
+                           Packed packed = Packed::kRefused);
   Linear& add_matrix(const StoredTensor& stored, const MatrixShape& shape, Quant quant);
 
   const Checkpoint& checkpoint_;

@@ -22,6 +22,7 @@ struct ModelOptions {
   Quant quant = Quant::kNone;
   KvType kv = KvType::kF16;
   size_t page_tokens = kDefaultPageTokens;  // a multiple of kTileKeys
+  Activations activations = Activations::kInt8;
 };
 
 struct Model {
@@ -56,8 +57,8 @@ struct Model {
 // Raises kUnsupported, naming what there is, if Lockstep does not run the architecture.
 void require_supported_architecture(const Checkpoint& checkpoint);
 
-// Checks every setting and every tensor's type and shape, and reads no matrix: the model runs once
-// `weights->load()` has been called. It does not refer to `checkpoint` afterwards.
+// Checks every setting and every tensor's type and shape, and reads no matrix: the model runs from
+// its files until `weights->load()` has been called. It does not refer to `checkpoint` afterwards.
 Model plan_model(const Checkpoint& checkpoint, const ModelOptions& options);
 
 }  // namespace lockstep

@@ -30,12 +30,6 @@ constexpr Architecture kArchitectures[] = {
 };
 
 const Architecture& find_architecture(const Settings& settings) {
-  if (const auto method = settings.text({"quantization_config.quant_method", ""})) {
-    fail(ErrorKind::kUnsupported,
-         "the weights are quantised with {}, which Lockstep does not read; use the original "
-         "checkpoint with --quant, or a GGUF file",
-         excerpt(*method));
-  }
   std::vector<std::string_view> names;
   for (const Architecture& architecture : kArchitectures) {
     const auto name = settings.is_gguf() ? architecture.gguf_name : architecture.model_type;

@@ -36,16 +36,14 @@ void require_known_tokens(const Model& model, std::span<const TokenId> tokens) {
 Runner::Runner(const Model& model, const KernelTable& kernels, ThreadPool& pool, size_t max_rows)
     : model_(model),
       max_rows_(max_rows),
-      backend_(kernels, pool, max_rows, model.weights->widest_input()),
+      backend_(kernels, pool, max_rows, model.weights->widest_input(), model.options.activations),
       residual_(max_rows, model.width),
       embeddings_(model.keeps_embeddings ? max_rows : 0, model.width),
       branch_(max_rows, model.width),
       rotations_(max_rows, model.rotary_width()),
       scratch_(max_rows, widest_scratch(model)),
       logits_(kHeadRows, model.vocabulary),
-      visible_(max_rows) {
-  LOCKSTEP_CHECK(model.head->matrix.data != nullptr);
-}
+      visible_(max_rows) {}
 
 void Runner::forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits) {
   const StandardFloatMode float_mode;
@@ -147,7 +145,7 @@ void Runner::run_head(std::span<const Span> step, Rows hidden,
   for (size_t first = 0; first < hidden.count; first += kHeadRows) {
     const Rows logits = logits_.first(std::min(kHeadRows, hidden.count - first));
     backend_.project(hidden.slice(first, logits.count), &model_.final_norm,
-                     {{model_.head, logits, false, model_.logit_scale}});
+                     {{model_.head, logits, false, model_.logit_scale}}, Operation::kHead);
     if (model_.logit_cap) backend_.soft_cap(logits, *model_.logit_cap);
     for (size_t i = 0; i < logits.count; ++i) {
       const std::span<const float> values(logits[i], logits.width);

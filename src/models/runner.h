@@ -36,6 +36,9 @@ class Runner {
   // Logits come in order, a few rows at a time, so [tokens, vocabulary] is never built.
   void forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits);
 
+  // Adds the cost of each later operation to `profile`, unless it is null.
+  void record_in(Profile* profile) { backend_.record_in(profile); }
+
   // Fills the scratch memory with NaN, to show that nothing stale is read.
   void poison_scratch();
 

@@ -62,8 +62,12 @@ def main(corpus):
     (corpus / "safetensors" / "index").write_text('{"weight_map": {"a": "1.safetensors"}}')
     (corpus / "config" / "llama").write_bytes(json.dumps(CONFIG).encode() + b"\0" + weights)
     write_gguf(corpus / "gguf" / "llama")
-    for fixture in (Path(__file__).parents[1] / "fixtures" / "gguf").glob("*.gguf"):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    for fixture in fixtures.glob("gguf/*.gguf"):
         shutil.copy(fixture, corpus / "gguf")
+    for config in fixtures.glob("int4/*/config.json"):
+        weights = config.with_name("model.safetensors").read_bytes()
+        (corpus / "config" / config.parent.name).write_bytes(config.read_bytes() + b"\0" + weights)
 
 
 if __name__ == "__main__":

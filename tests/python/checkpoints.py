@@ -4,6 +4,7 @@ Weights depend only on a tensor's name and shape, so they are the same under eve
 and NumPy, and cases of one shape share them.
 """
 
+import copy
 import hashlib
 import json
 from functools import cache
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 import transformers
 from cases import CASES
+from program import relative_error
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.pytorch_utils import Conv1D
 
@@ -78,6 +80,24 @@ def load_model(folder):
 def logits_of(model, tokens):
     with torch.inference_mode():
         return model(torch.tensor([tokens])).logits[0].numpy()
+
+
+def round_to_int8(_, inputs):
+    blocks = inputs[0].unflatten(-1, (-1, 32))
+    step = blocks.abs().amax(-1, keepdim=True).clamp(min=2**-64) / 127
+    return (torch.round(blocks / step) * step).flatten(-2)
+
+
+def assert_only_activations_are_rounded(logits, model, tokens):
+    """The logits stray no further than `transformers` does when it rounds activations to int8."""
+    exact = logits_of(model, tokens)
+    model = copy.deepcopy(model)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear | Conv1D):
+            module.register_forward_pre_hook(round_to_int8)
+    rounded = logits_of(model, tokens)
+    assert np.linalg.norm(logits - exact) < 1.1 * np.linalg.norm(rounded - exact)
+    assert relative_error(logits, exact) < 2 * relative_error(rounded, exact)
 
 
 @cache

@@ -45,15 +45,17 @@ def add_settings(writer, config):
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
 
 
-def write_gguf(model, path, matrices, types=None, edit=None):
+def write_gguf(
+    model, path, matrices, types=None, edit=None, encode=gguf.quants.quantize, **options
+):
     """Gives every matrix one type, except the tensors in `types`. `edit` receives the writer."""
-    writer = gguf.GGUFWriter(path, model.config.model_type)
+    writer = gguf.GGUFWriter(path, model.config.model_type, **options)
     add_settings(writer, model.config)
     for name, stored_name, parameter in stored_names(model):
         values = np.ascontiguousarray(as_stored(model.config, name, parameter.detach().numpy()))
         type_name = (types or {}).get(stored_name, matrices if values.ndim == 2 else "F32")
         kind = gguf.GGMLQuantizationType[type_name]
-        writer.add_tensor(stored_name, gguf.quants.quantize(values, kind), raw_dtype=kind)
+        writer.add_tensor(stored_name, encode(values, kind), raw_dtype=kind)
     if edit:
         edit(writer)
     writer.write_header_to_file()

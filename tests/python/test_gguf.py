@@ -1,14 +1,17 @@
 """GGUF files of every type against `transformers`, against safetensors and against `--quant`."""
 
 import gguf
-import numpy as np
 import pytest
-import torch
 from cases import CASES
-from checkpoints import build_model, logits_of, prompt_for, reference_logits
+from checkpoints import (
+    assert_only_activations_are_rounded,
+    build_model,
+    logits_of,
+    prompt_for,
+    reference_logits,
+)
 from gguf_files import FIXTURES, take_weights, write_gguf
 from program import TOLERANCE, assert_same_bits, relative_error
-from transformers.pytorch_utils import Conv1D
 
 CONVERTED = [name for name in CASES if (FIXTURES / f"{name}.gguf").exists()]
 # The converter stores values that it has rounded itself: llama3's frequencies, and -exp(A_log).
@@ -49,23 +52,6 @@ def test_half_precision_files_match_transformers_and_float32_copies(lockstep, tm
     logits = lockstep.logits(path, tokens, "--kv", "f32")
     assert relative_error(logits, logits_of(model, tokens)) < TOLERANCE
     assert_same_bits(logits, lockstep.logits(tmp_path, tokens, "--kv", "f32"))
-
-
-def round_to_int8(_, inputs):
-    blocks = inputs[0].unflatten(-1, (-1, 32))
-    step = blocks.abs().amax(-1, keepdim=True) / 127
-    return (torch.round(blocks / step) * step).flatten(-2)
-
-
-def assert_only_activations_are_rounded(logits, model, tokens):
-    """The logits stray no further than `transformers` does when it rounds activations to int8."""
-    exact = logits_of(model, tokens)
-    for module in model.modules():
-        if isinstance(module, torch.nn.Linear | Conv1D):
-            module.register_forward_pre_hook(round_to_int8)
-    rounded = logits_of(model, tokens)
-    assert np.linalg.norm(logits - exact) < 1.1 * np.linalg.norm(rounded - exact)
-    assert relative_error(logits, exact) < 2 * relative_error(rounded, exact)
 
 
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_0"])

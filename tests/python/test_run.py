@@ -139,6 +139,21 @@ def test_bench_reports_its_plan_and_both_speeds(lockstep, talker):
     assert 0 < figures["weight_bytes"] + figures["kv_bytes"] < figures["peak_memory_bytes"]
 
 
+def test_a_profile_counts_the_work_of_each_operation(lockstep, talker):
+    config = json.loads((talker / "config.json").read_text())
+    flags = ["--prompt", 0, "--generate", 5, "--sequences", 3, "--quant", "q8_0", "--profile"]
+    profile = lockstep.json("bench", talker, *flags)["profile"]
+    width, decode = config["hidden_size"], profile["decode"]
+    mlp = 3 * width * config["intermediate_size"] * config["num_hidden_layers"]
+    assert decode["mlp"]["int8_multiply_adds"] == 15 * mlp
+    assert decode["head"]["int8_multiply_adds"] == 15 * width * config["vocab_size"]
+    assert decode["attention"]["float_multiply_adds"] > 0
+    total = decode.pop("total")
+    assert sum(part["seconds"] for part in decode.values()) == pytest.approx(total["seconds"])
+    assert min(profile["ceilings"].values()) > 0
+    assert re.search(r"\nmlp( +[\d.]+%?){5}\n", lockstep.output("bench", talker, *flags))
+
+
 def test_bench_leaves_out_what_it_did_not_measure(lockstep, talker):
     assert lockstep.json("bench", talker, "--prompt", 0)["prefill_tokens_per_second"] is None
     table = lockstep.output("bench", talker, "--prompt", 0)

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/self_check.h"
+#include "kernels/random_weights.h"
 
 namespace lockstep {
 namespace {

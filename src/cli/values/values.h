@@ -14,6 +14,7 @@ namespace lockstep::cli {
 
 // In the order of the enumerators.
 inline constexpr std::string_view kQuantNames[] = {"none", "q8_0", "q4_0"};
+inline constexpr std::string_view kActivationNames[] = {"int8", "f32"};
 inline constexpr std::string_view kKvNames[] = {"f16", "f32", "q8_0"};
 
 // Decimal digits.

@@ -5,14 +5,15 @@
 #include <set>
 
 #include "base/error.h"
+#include "formats/split_name.h"
 
 namespace lockstep::hub {
 namespace {
 
-constexpr std::array<std::string_view, 7> kSmallFiles = {
+constexpr std::array<std::string_view, 8> kSmallFiles = {
     "config.json",           "generation_config.json",  "tokenizer.json",
     "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-    "chat_template.json"};
+    "chat_template.json",    "quantize_config.json"};
 
 // An underscore may come before a type but does not end one: Q4_K is not Q4_K_M.
 constexpr std::string_view kWordEnds = "-./ ";
@@ -34,14 +35,12 @@ bool has_word(std::string_view text, std::string_view word) {
 // A projector for images is a GGUF file too, but not a language model.
 bool is_gguf_model(const RemoteFile& file) {
   const std::string path = lower_case(file.path);
-  return path.ends_with(".gguf") && path.find("mmproj") == path.npos;
+  const std::optional<SplitName> split = parse_split_name(file.path);
+  return path.ends_with(".gguf") && path.find("mmproj") == path.npos &&
+         (!split || split->part == 1);
 }
 
-bool is_split(const RemoteFile& file) {
-  std::string shape = lower_case(file.path);
-  std::replace_if(shape.begin(), shape.end(), is_digit, '0');
-  return shape.ends_with("-00000-of-00000.gguf");
-}
+bool is_split(const RemoteFile& file) { return parse_split_name(file.path).has_value(); }
 
 bool is_type_name(std::string_view word) {
   const std::string name = lower_case(word);
@@ -90,6 +89,7 @@ Listing files_with_tag(const Listing& files, std::string_view tag) {
   return matches;
 }
 
+// A split model is listed by its first part alone.
 RemoteFile choose_gguf(const ModelId& id, const Listing& files) {
   if (files.empty()) {
     fail(ErrorKind::kNotFound,
@@ -105,18 +105,27 @@ RemoteFile choose_gguf(const ModelId& id, const Listing& files) {
     fail(ErrorKind::kNotFound, "{} has no GGUF file of type {}; it has {}", id.repository,
          excerpt(id.gguf_tag), list_of(files, Naming::kTags));
   }
-  if (std::all_of(matches.begin(), matches.end(), is_split)) {
-    fail(ErrorKind::kUnsupported,
-         "{} of {} is part of a split GGUF model, which is not supported; choose a type that is "
-         "one file",
-         matches.front().path, id.repository);
-  }
-  std::erase_if(matches, is_split);
+  // Some repositories have a model both whole and in parts.
+  if (!std::all_of(matches.begin(), matches.end(), is_split)) std::erase_if(matches, is_split);
   if (matches.size() > 1) {
     fail(ErrorKind::kInvalidArgument, "{0} matches several files; choose one as {1}:FILE from {2}",
          excerpt(id.gguf_tag), id.repository, list_of(matches, Naming::kPaths));
   }
   return matches.front();
+}
+
+Listing parts_of(const ModelId& id, const RemoteFile& first, const Listing& listing) {
+  Listing parts = {first};
+  const std::optional<SplitName> split = parse_split_name(first.path);
+  for (size_t number = 2; split && number <= split->count; ++number) {
+    const RemoteFile* part = find_file(listing, split->of_part(number));
+    if (part == nullptr) {
+      fail(ErrorKind::kCorrupt, "{} has {}, but not {}", id.repository, first.path,
+           split->of_part(number));
+    }
+    parts.push_back(*part);
+  }
+  return parts;
 }
 
 [[noreturn]] void refuse_weights(const ModelId& id, const Listing& listing) {
@@ -138,7 +147,9 @@ FileChoice choose_files(const ModelId& id, const Listing& listing, HubFiles want
   Listing gguf_files;
   std::copy_if(listing.begin(), listing.end(), std::back_inserter(gguf_files), is_gguf_model);
   if (!id.gguf_tag.empty() || (!has_safetensors && !gguf_files.empty())) {
-    return {.weights = {choose_gguf(id, gguf_files)}, .is_gguf = true};
+    const RemoteFile first = choose_gguf(id, gguf_files);
+    return {.weights = wanted == HubFiles::kAll ? parts_of(id, first, listing) : Listing{first},
+            .is_gguf = true};
   }
 
   if (wanted == HubFiles::kAll && !has_safetensors) refuse_weights(id, listing);

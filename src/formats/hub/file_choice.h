@@ -11,10 +11,10 @@ namespace lockstep::hub {
 
 inline constexpr std::string_view kShardIndex = "model.safetensors.index.json";
 
-// Either a GGUF file, or the files of a checkpoint folder.
+// Either a GGUF model's files, or the files of a checkpoint folder.
 struct FileChoice {
   Listing small_files;
-  Listing weights;          // the GGUF file or model.safetensors; empty if sharded or not wanted
+  Listing weights;          // GGUF files or model.safetensors; empty if sharded or not wanted
   bool is_gguf = false;     // the model is weights[0] rather than the folder
   bool is_sharded = false;  // kShardIndex, one of the small files, names the weights
 };

@@ -23,63 +23,67 @@ ActivationBlock quantise_block(const float* x, size_t count) {
 
   block.scale = largest / 127;
   const float inverse = 127 / largest;
+  int sum = 0;
   for (size_t i = 0; i < count; ++i) {
     const auto quant = static_cast<int>((x[i] * inverse + kRoundingShift) - kRoundingShift);
     block.quants[i] = static_cast<int8_t>(quant);
-    block.sum_times_minus_8 -= 8 * quant;
-    block.sum_times_minus_128 -= 128 * quant;
-    block.half_sums_times_minus_32[i / 16] -= 32 * quant;
+    sum += quant;
   }
+  block.scaled_sum = block.scale * static_cast<float>(sum);
   return block;
 }
 
-void quantise(const float* x, size_t count, ActivationBlock* blocks) {
-  for (size_t first = 0; first < count; first += kBlockValues) {
-    *blocks++ = quantise_block(x + first, std::min(kBlockValues, count - first));
+void quantise(const float* x, size_t count, ActivationBlock* blocks, size_t stride) {
+  for (size_t first = 0; first < count; first += kBlockValues, blocks += stride) {
+    *blocks = quantise_block(x + first, std::min(kBlockValues, count - first));
   }
 }
 
-// For each group of weights with one scale: an exact integer sum, then one fused multiply-add.
+// For each group of weights: an exact integer sum, then one fused multiply-add for their scale, and
+// one for their minimum.
 template <class Block>
-float quantised_dot(const Block* panel, size_t row, const ActivationBlock* x, size_t inputs) {
+float block_dot(const Block* panel, size_t row, const Operand& x, size_t token, size_t inputs) {
   float sum = 0;
   for (size_t first = 0; first < inputs; first += Block::kGroupValues) {
     const Block& weights = panel[first / Block::kValues];
-    const ActivationBlock& activations = x[first / kBlockValues];
+    const size_t at = first % Block::kValues;
+    const ActivationBlock& activations = x.blocks[first / kBlockValues * x.block_stride + token];
+    const int8_t* quants = activations.quants + first % kBlockValues;
     int dot = 0;
-    for (size_t i = first; i < first + Block::kGroupValues; ++i) {
-      dot += weights.quant(row, i % Block::kValues) * activations.quants[i % kBlockValues];
+    int total = 0;
+    for (size_t i = 0; i < Block::kGroupValues; ++i) {
+      dot += weights.quant(row, at + i) * quants[i];
+      total += quants[i];
     }
-    const float scale = weights.scale(row, first % Block::kValues) * activations.scale;
-    sum = std::fma(static_cast<float>(dot), scale, sum);
+    sum = std::fma(static_cast<float>(dot), weights.scale(row, at) * activations.scale, sum);
+    if constexpr (HasMinimum<Block>) {
+      sum = std::fma(weights.minimum(row, at), activations.scale * static_cast<float>(total), sum);
+    }
   }
   return sum;
 }
 
-// One chain of fused multiply-adds for each kChainInputs; the chains are added in order.
+// One chain of fused multiply-adds for each kChainInputs; the chains are added in order. Quantised
+// weights take part with their exact values.
 template <class Block>
-float float_dot(const Block* panel, size_t row, const float* x, size_t inputs) {
+float float_dot(const Block* panel, size_t row, const Operand& x, size_t token, size_t inputs) {
   float sum = 0;
   for (size_t first = 0; first < inputs; first += kChainInputs) {
     float chain = 0;
     for (size_t i = first; i < std::min(inputs, first + kChainInputs); ++i) {
-      chain = std::fma(panel[i].weight(row), x[i], chain);
+      const float weight = weight_of(panel[i / Block::kValues], row, i % Block::kValues);
+      chain = std::fma(weight, x.floats[token * x.float_stride + i], chain);
     }
     sum += chain;
   }
   return sum;
 }
 
-template <class Block>
+template <class Block, auto kDot>
 void multiply(const std::byte* panel, size_t inputs, const Operand& x, size_t tokens, float* sums) {
-  const auto* blocks = reinterpret_cast<const Block*>(panel);
   for (size_t token = 0; token < tokens; ++token) {
     for (size_t row = 0; row < kPanelRows; ++row) {
-      if constexpr (Block::kValues == 1) {
-        *sums++ = float_dot(blocks, row, x.floats + token * x.float_stride, inputs);
-      } else {
-        *sums++ = quantised_dot(blocks, row, x.blocks + token * x.block_stride, inputs);
-      }
+      *sums++ = kDot(reinterpret_cast<const Block*>(panel), row, x, token, inputs);
     }
   }
 }
@@ -88,12 +92,11 @@ void multiply(const std::byte* panel, size_t inputs, const Operand& x, size_t to
 
 void install_matmul(KernelTable& table) {
   table.quantise = quantise;
-  for (size_t type = 0; type < kWeightTypes.size(); ++type) {
-    visit_weight_type(static_cast<WeightType>(type),
-                      [&]<class Stored, class Panel>(Layouts<Stored, Panel>) {
-                        table.multiply[type] = multiply<Panel>;
-                      });
-  }
+  for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {
+    table.multiply_floats[type] = multiply<Panel, float_dot<Panel>>;
+    if constexpr (Panel::kValues > 1)
+      table.multiply_blocks[type] = multiply<Panel, block_dot<Panel>>;
+  });
 }
 
 }  // namespace lockstep::definitions

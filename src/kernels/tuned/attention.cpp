@@ -47,7 +47,7 @@ HWY_NOINLINE void score(const KvLayout& layout, const SegmentTiles& tiles,
         const T* at = array_at<T>(tile, 0) + i * kTileKeys + slot;
         // The values lie in as many bytes as the keys, and are needed next.
         if (kQueries < kTileQueries && slot == 0) {
-          prefetch<1, 0>(reinterpret_cast<const std::byte*>(at) + layout.values_offset);
+          prefetch<1>(at, layout.values_offset);
         }
         if constexpr (!kIsScaled<T>) return load(at);
         const Half* scales = array_at<Half>(tile, layout.key_scales_offset);

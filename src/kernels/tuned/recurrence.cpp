@@ -28,7 +28,7 @@ void recur_by(float* state, size_t key_width, const RecurrenceStep* steps, size_
   recalled.clear();
   for (size_t k = 0; kByDeltaRule && k < key_width; ++k) {
     const float* row = state + k * kStripValues;
-    prefetch<kStripValues * sizeof(float), kPrefetchBytes>(row);
+    prefetch<kStripValues * sizeof(float)>(row, kPrefetchBytes);
     recalled.step([&](size_t v) LOCKSTEP_INLINE { return load(row + v * kLanes); },
                   [&](size_t) LOCKSTEP_INLINE { return steps[0].key[k]; });
   }
@@ -38,8 +38,8 @@ void recur_by(float* state, size_t key_width, const RecurrenceStep* steps, size_
     const float* next_key = steps[smaller(t + 1, count - 1)].key;
     const RecurrenceStep& later = steps[smaller(t + 2, count - 1)];
     for (size_t k = 0; k < key_width; k += 16) {
-      prefetch<1, 0>(later.key + k);
-      prefetch<1, 0>(later.query + k);
+      prefetch<1>(later.key + k);
+      prefetch<1>(later.query + k);
     }
 
     const Floats decay = broadcast(step.decay);

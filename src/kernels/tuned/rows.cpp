@@ -166,10 +166,12 @@ float largest(const float* x, size_t count) {
 }  // namespace
 
 void install(KernelTable& table) {
+  install_quantise(table);
   install_quantised_matmul(table);
   install_float_matmul(table);
   install_attention(table);
   install_recurrence(table);
+  install_probes(table);
   table.rms_norm = rms_norm;
   table.layer_norm = layer_norm;
   table.add = add;

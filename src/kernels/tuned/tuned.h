@@ -18,10 +18,12 @@ void install(KernelTable& table);
 
 #ifdef LOCKSTEP_ISA
 namespace LOCKSTEP_ISA {
+void install_quantise(KernelTable& table);
 void install_quantised_matmul(KernelTable& table);
 void install_float_matmul(KernelTable& table);
 void install_attention(KernelTable& table);
 void install_recurrence(KernelTable& table);
+void install_probes(KernelTable& table);
 }  // namespace LOCKSTEP_ISA
 #endif
 

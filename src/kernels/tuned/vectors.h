@@ -18,8 +18,9 @@
 #ifdef LOCKSTEP_SANITIZE
 #define LOCKSTEP_UNROLL
 #else
-#define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
+#define LOCKSTEP_UNROLL _Pragma("GCC unroll 24")
 #endif
+#define LOCKSTEP_NO_UNROLL _Pragma("GCC unroll 1")
 
 namespace lockstep::LOCKSTEP_ISA {
 
@@ -77,11 +78,11 @@ HWY_INLINE Floats load(const int8_t* at) {
 
 HWY_INLINE void store(Floats values, float* at) { hn::StoreU(values, kFloats, at); }
 
-// Asks for kBytes of memory, kDistance ahead of `at`. The address need not be valid. They go to the
-// L2 cache, since L1 tracks too few misses at once to keep up with the memory.
-template <size_t kBytes, size_t kDistance>
-HWY_INLINE void prefetch(const void* at) {
-  const auto address = reinterpret_cast<uintptr_t>(at) + kDistance;
+// Asks for kBytes of memory, `distance` ahead of `at`. The address need not be valid. They go to
+// the L2 cache, since L1 tracks too few misses at once to keep up with the memory.
+template <size_t kBytes>
+HWY_INLINE void prefetch(const void* at, size_t distance = 0) {
+  const auto address = reinterpret_cast<uintptr_t>(at) + distance;
   LOCKSTEP_UNROLL
   for (size_t line = 0; line < kBytes; line += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie beyond the allocation

@@ -131,9 +131,15 @@ TEST(HubFileChoice, AnAmbiguousGgufIsNeverGuessed) {
   EXPECT_EQ(paths_of(choose("a/b", {"config.json", "m.gguf", "mmproj.gguf"}).weights), "m.gguf");
 }
 
-TEST(HubFileChoice, ASplitGgufIsRefusedByNameUnlessItAlsoComesWhole) {
-  Names paths = {"m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf"};
-  EXPECT_TRUE(raises(ErrorKind::kUnsupported, paths[0], [&] { choose("a/b:Q8_0", paths); }));
+TEST(HubFileChoice, ASplitGgufTakesAllItsPartsUnlessItAlsoComesWhole) {
+  Names paths = {"m-Q8_0-00002-of-00002.gguf", "m-Q8_0-00001-of-00002.gguf"};
+  for (const char* id : {"a/b", "a/b:Q8_0"}) {
+    const Listing parts = choose(id, paths).weights;
+    ASSERT_EQ(parts.size(), 2u);
+    EXPECT_EQ(parts[0].path, paths[1]);
+    EXPECT_EQ(parts[1].path, paths[0]);
+  }
+  EXPECT_TRUE(raises(ErrorKind::kCorrupt, paths[0], [&] { choose("a/b:Q8_0", {paths[1]}); }));
   paths.emplace_back("m-Q8_0.gguf");
   EXPECT_EQ(paths_of(choose("a/b:Q8_0", paths).weights), "m-Q8_0.gguf");
 }

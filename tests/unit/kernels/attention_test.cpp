@@ -16,7 +16,7 @@ class Bench {
  public:
   Bench(const KernelTable& kernels, KvType type, size_t width, size_t group, size_t threads)
       : pool_(threads),
-        backend_(kernels, pool_, 1, 1),
+        backend_(kernels, pool_, 1, 1, Activations::kInt8),
         placement_{{type, width}, 1, 16, 0},
         width_(width),
         group_(group) {

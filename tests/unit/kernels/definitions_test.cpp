@@ -7,6 +7,7 @@
 #include "kernels/isa.h"
 #include "kernels/maths.h"
 #include "kernels/matrix.h"
+#include "kernels/random_weights.h"
 #include "kernels/self_check.h"
 
 namespace lockstep {
@@ -57,7 +58,7 @@ TEST(Maths, DoubleFunctionsAgreeWithTheCLibrary) {
 TEST(Activations, RoundTiesToEvenAndReach127) {
   const float x[] = {-127, 0.5f, 1.5f, 2.5f, -0.5f, -3.5f, 126.6f};
   ActivationBlock block;
-  kernel_table(Isa::kScalar).quantise(x, 7, &block);
+  kernel_table(Isa::kScalar).quantise(x, 7, &block, 1);
   EXPECT_EQ(std::vector<int>(block.quants, block.quants + 8),
             (std::vector<int>{-127, 0, 2, 2, 0, -4, 127, 0}));
   EXPECT_EQ(block.scale, 1.0f);
@@ -67,7 +68,7 @@ TEST(Activations, AValueThatIsNotFiniteIsNotHidden) {
   for (const float bad : {NAN, INFINITY}) {
     const float x[] = {1, bad};
     ActivationBlock block;
-    kernel_table(Isa::kScalar).quantise(x, 2, &block);
+    kernel_table(Isa::kScalar).quantise(x, 2, &block, 1);
     EXPECT_TRUE(std::isnan(block.scale));
   }
 }
@@ -79,7 +80,7 @@ TEST(Matrix, PanelsHoldTheFilesValuesAndMultiplyLikeFloat64) {
   Random random(2);
   std::vector<float> x = KernelComparison(definitions, 3).random_floats(kInputs, 1);
   std::vector<ActivationBlock> blocks(kInputs / kBlockValues);
-  definitions.quantise(x.data(), kInputs, blocks.data());
+  definitions.quantise(x.data(), kInputs, blocks.data(), 1);
 
   for (size_t index = 0; index < kWeightTypes.size(); ++index) {
     SCOPED_TRACE(kWeightTypes[index].name);
@@ -92,27 +93,32 @@ TEST(Matrix, PanelsHoldTheFilesValuesAndMultiplyLikeFloat64) {
     std::vector<const std::byte*> rows;
     for (size_t r = 0; r < kOutputs; ++r)
       rows.push_back(&stored[stored_bytes(matrix.type, r * kInputs)]);
-    pack_panel(matrix, 0, std::span(rows).first(kPanelRows));
-    pack_panel(matrix, 1, std::span(rows).subspan(kPanelRows));
+    pack_panel(matrix, std::span(rows).first(kPanelRows), matrix.panel(0));
+    pack_panel(matrix, std::span(rows).subspan(kPanelRows), matrix.panel(1));
 
     for (size_t r = 0; r < kOutputs; ++r) {
       std::vector<float> expected(kInputs);
       std::vector<float> found(kInputs);
       decode_row(matrix.type, rows[r], expected);
-      read_matrix_row(matrix, r, found.data());
+      const std::byte* panel = matrix.panel(r / kPanelRows);
+      read_panel_row(matrix, panel, r % kPanelRows, found.data());
       ASSERT_TRUE(same_bits(found, expected)) << r;
       if (r % 23 != 0) continue;
 
       double exact = 0;
+      double rounded = 0;
       for (size_t i = 0; i < kInputs; ++i) {
         const ActivationBlock& block = blocks[i / kBlockValues];
-        const double rounded = double{block.scale} * block.quants[i % kBlockValues];
-        exact += expected[i] * (is_quantised(matrix.type) ? rounded : x[i]);
+        exact += double{expected[i]} * x[i];
+        rounded += double{expected[i]} * block.scale * block.quants[i % kBlockValues];
       }
+      const Operand operand = {x.data(), 0, blocks.data(), 1};
       float sums[kPanelRows];
-      definitions.multiply[index](matrix.panel(r / kPanelRows), kInputs,
-                                  {x.data(), 0, blocks.data(), 0}, 1, sums);
+      definitions.multiply_floats[index](panel, kInputs, operand, 1, sums);
       EXPECT_NEAR(sums[r % kPanelRows], exact, 2e-5) << r;
+      if (!is_quantised(matrix.type)) continue;
+      definitions.multiply_blocks[index](panel, kInputs, operand, 1, sums);
+      EXPECT_NEAR(sums[r % kPanelRows], rounded, 2e-5) << r;
     }
   }
 }

@@ -16,42 +16,48 @@ using Tuned = IsaTest;
 LOCKSTEP_FOR_TUNED_ISAS(Tuned);
 
 TEST_P(Tuned, MatmulsAgreeForEveryTypeAndNumberOfTokens) {
-  for (size_t index = 0; index < kWeightTypes.size(); ++index) {
+  for_each_weight_type([&](size_t index, auto /*layouts*/) {
     const auto type = static_cast<WeightType>(index);
-    for (const size_t wanted : {1, 33, 256, 600}) {
-      const size_t inputs = type == WeightType::kQ6_K ? round_up(wanted, 256) : wanted;
-      EXPECT_TRUE(KernelComparison(kernels, wanted).matmul_agrees(type, inputs, 17))
-          << info_of(type).name << " with " << inputs << " inputs";
+    const size_t most = type == WeightType::kQ4_1 || type == WeightType::kF16 ? kTileTokens : 3;
+    for (const auto& [wanted, tokens] : {std::pair<size_t, size_t>(1, 7), {33, most}, {600, 2}}) {
+      const size_t inputs = info_of(type).block_values == 256 ? round_up(wanted, 256) : wanted;
+      for (const Activations activations : {Activations::kInt8, Activations::kF32}) {
+        EXPECT_TRUE(
+            KernelComparison(kernels, wanted).matmul_agrees(type, inputs, tokens, activations))
+            << info_of(type).name << " with " << inputs << " inputs";
+      }
     }
-  }
+  });
 }
 
+// Each row's bytes are all alike, which reaches the extremes of every type, and each exponent of
+// MXFP4. The two 16-bit sums of AVX2 get the same sign, and opposite ones.
 TEST_P(Tuned, IntegerSumsDoNotSaturate) {
-  const KernelTable definitions = kernel_table(Isa::kScalar);
-  for (const WeightType type : {WeightType::kQ8_0, WeightType::kQ4_0, WeightType::kQ6_K}) {
-    for (const int byte : {0x00, 0x7F, 0x80, 0xFF}) {
-      Matrix matrix{type, kPanelRows, 256};
-      const Memory memory(matrix.bytes());
-      std::memset(memory.data(), byte, matrix.bytes());
-      visit_weight_type(type, [&]<class Stored, class Panel>(Layouts<Stored, Panel>) {
-        if constexpr (Panel::kValues > 1) {
-          for (Panel& block : std::span(memory.data<Panel>(), 256 / Panel::kValues)) {
-            std::fill_n(block.scales, kPanelRows, to_half(1));
-          }
-        }
-      });
-      std::vector<float> x(256, 127);
-      x.resize(512, -127);
-      ActivationBlock blocks[16];
-      definitions.quantise(x.data(), 512, blocks);
-      std::vector<float> expected(2 * kPanelRows), found(2 * kPanelRows);
-      const Operand operand = {.blocks = blocks, .block_stride = 8};
-      definitions.multiply[static_cast<size_t>(type)](memory.data(), 256, operand, 2,
-                                                      expected.data());
-      kernels.multiply[static_cast<size_t>(type)](memory.data(), 256, operand, 2, found.data());
-      EXPECT_EQ(found, expected) << info_of(type).name << " filled with " << byte;
-    }
+  std::vector<float> x;
+  for (const auto& [first, second] :
+       {std::pair(127, 127), {-127, -127}, {127, -127}, {-127, 127}}) {
+    for (size_t i = 0; i < 256; ++i) x.push_back(static_cast<float>(i % 4 < 2 ? first : second));
   }
+  for_each_weight_type([&]<class Stored, class Panel>(size_t index, Layouts<Stored, Panel>) {
+    Matrix matrix{static_cast<WeightType>(index), kPanelRows, 256};
+    const Memory memory(matrix.bytes());
+    matrix.data = memory.data();
+    for (size_t first = 0; first < 256 && is_quantised(matrix.type); first += kPanelRows) {
+      for (Panel& block : std::span(memory.data<Panel>(), 256 / Panel::kValues)) {
+        for (size_t row = 0; row < kPanelRows; ++row) {
+          std::array<uint8_t, sizeof(Stored)> bytes;
+          bytes.fill(static_cast<uint8_t>(first + row));
+          auto stored = std::bit_cast<Stored>(bytes);
+          if constexpr (requires { stored.scales; }) stored.scales[0] = to_half(1);
+          if constexpr (requires { stored.minimums; }) stored.minimums[0] = to_half(1);
+          if constexpr (requires { stored.tails; }) stored.set_group(0, 1, row % 2 * 15);
+          block.set_row(row, stored);
+        }
+      }
+      EXPECT_TRUE(KernelComparison(kernels, 1).matmul_agrees(matrix, x, Activations::kInt8))
+          << info_of(matrix.type).name << " filled with " << first << " and up";
+    }
+  });
 }
 
 TEST_P(Tuned, RowOperationsAgreeForEveryLengthAndMagnitude) {
@@ -111,22 +117,25 @@ TEST_P(Tuned, RecurrencesAgreeForEveryWidthAndNumberOfTokens) {
 }
 
 TEST_P(Tuned, TheSelfCheckPassesAndCatchesOneWrongBit) {
-  EXPECT_NO_THROW(self_check(kernels));
+  const auto check = [](const KernelTable& table) {
+    self_check(table, std::array{WeightType::kBF16, WeightType::kQ4_0}, Activations::kInt8);
+  };
+  EXPECT_NO_THROW(check(kernels));
 
   constexpr auto kIndex = static_cast<size_t>(WeightType::kQ4_0);
   KernelTable faulty = kernels;
-  faulty.multiply[kIndex] = [](const std::byte* panel, size_t inputs, const Operand& x,
-                               size_t tokens, float* sums) {
-    kernel_table(Isa::kScalar).multiply[kIndex](panel, inputs, x, tokens, sums);
+  faulty.multiply_blocks[kIndex] = [](const std::byte* panel, size_t inputs, const Operand& x,
+                                      size_t tokens, float* sums) {
+    kernel_table(Isa::kScalar).multiply_blocks[kIndex](panel, inputs, x, tokens, sums);
     if (tokens == 5) sums[70] = std::nextafter(sums[70], INFINITY);
   };
-  EXPECT_TRUE(raises(ErrorKind::kNumeric, "Q4_0 kernel", [&] { self_check(faulty); }));
+  EXPECT_TRUE(raises(ErrorKind::kNumeric, "Q4_0 kernel", [&] { check(faulty); }));
 
   faulty = kernels;
   faulty.exp = [](float* x, size_t count) {
     for (size_t i = 0; i < count; ++i) x[i] = std::exp(x[i]);
   };
-  EXPECT_TRUE(raises(ErrorKind::kNumeric, "exp kernel", [&] { self_check(faulty); }));
+  EXPECT_TRUE(raises(ErrorKind::kNumeric, "exp kernel", [&] { check(faulty); }));
 }
 
 TEST(Isa, OneThatTheCpuLacksIsRefused) {

@@ -20,8 +20,11 @@ class Reference {
  public:
   using Vector = std::vector<double>;
 
-  explicit Reference(const TinyCheckpoint& tiny)
-      : tiny_(tiny), shape_(tiny.shape), is_gpt2_(shape_.architecture == "gpt2") {}
+  Reference(const TinyCheckpoint& tiny, Activations activations)
+      : tiny_(tiny),
+        shape_(tiny.shape),
+        is_gpt2_(shape_.architecture == "gpt2"),
+        rounds_(takes_blocks(shape_.type, activations)) {}
 
   Vector next_logits(TokenId token) {
     Vector x = row("token_embd.weight", index_of(token));
@@ -63,12 +66,12 @@ class Reference {
       const std::span<double> block(&x[first], 32);
       double step = 0;
       for (const double value : block) step = std::max(step, std::abs(value) / 127);
-      for (double& value : block) value = std::nearbyint(value / step) * step;
+      for (double& value : block) value = step > 0 ? std::nearbyint(value / step) * step : 0;
     }
   }
 
   [[nodiscard]] Vector linear(const std::string& name, Vector x) const {
-    if (is_quantised(shape_.type)) round_to_int8(x);
+    if (rounds_) round_to_int8(x);
     const std::vector<float>& weights = tiny_.values.at(name + ".weight");
     Vector y(weights.size() / x.size());
     for (size_t o = 0; o < y.size(); ++o) y[o] = dot(x.data(), &weights[o * x.size()], x.size());
@@ -143,6 +146,7 @@ class Reference {
   const TinyCheckpoint& tiny_;
   const TinyShape& shape_;
   bool is_gpt2_;
+  bool rounds_;
   size_t position_ = 0;
   std::map<std::string, std::vector<std::pair<std::vector<Vector>, std::vector<Vector>>>> history_;
 };
@@ -169,6 +173,7 @@ std::vector<Recording> recordings() {
   const TinyShape odd = {.width = 22, .hidden = 45, .heads = 3, .kv_heads = 1, .head_width = 12};
   const TinyShape gpt2 = {.architecture = "gpt2", .kv_heads = 4};
   const ModelOptions exact = {.kv = KvType::kF32};
+  const ModelOptions unrounded = {.kv = KvType::kF32, .activations = Activations::kF32};
   return {
       {"F32", wide(WeightType::kF32), exact, 15, 1e-5, 0x436d3a3c17837ac8},
       {"F16", wide(WeightType::kF16), exact, 15, 1e-5, 0x59be437dbe235871},
@@ -176,6 +181,17 @@ std::vector<Recording> recordings() {
       {"Q8_0", wide(WeightType::kQ8_0), exact, 15, 1e-2, 0xcd064bfd38906bd6},
       {"Q4_0", wide(WeightType::kQ4_0), exact, 15, 1e-2, 0x05fa2a5618da8700},
       {"Q6_K", wide(WeightType::kQ6_K), exact, 15, 1e-2, 0xfa79436bb7af9ec3},
+      {"Q4_1", wide(WeightType::kQ4_1), exact, 15, 1e-2, 0x3376a4d41f59102e},
+      {"Q5_0", wide(WeightType::kQ5_0), exact, 15, 1e-2, 0x83bc659316b63e21},
+      {"Q5_1", wide(WeightType::kQ5_1), exact, 15, 1e-2, 0x8126657b222d8b48},
+      {"Q2_K", wide(WeightType::kQ2_K), exact, 15, 1e-2, 0x46fc41bce4bc0fc6},
+      {"Q3_K", wide(WeightType::kQ3_K), exact, 15, 1e-2, 0xda2bf25a677b5533},
+      {"Q4_K", wide(WeightType::kQ4_K), exact, 15, 1e-2, 0x8159712a3374a342},
+      {"Q5_K", wide(WeightType::kQ5_K), exact, 15, 1e-2, 0xedcb31de28462eda},
+      {"IQ4_NL", wide(WeightType::kIQ4_NL), exact, 15, 1e-2, 0x00e8caa5b3f742e0},
+      {"IQ4_XS", wide(WeightType::kIQ4_XS), exact, 15, 1e-2, 0x4136421fe58c6311},
+      {"MXFP4", wide(WeightType::kMXFP4), exact, 15, 1e-2, 0x42eeaaf401e2ab88},
+      {"activations f32", wide(WeightType::kQ4_K), unrounded, 15, 1e-5, 0x37f08796088ce664},
       {"kv f32", odd, exact, 270, 5e-5, 0xfd50de0ff11efb28},
       {"kv f16", odd, {.kv = KvType::kF16}, 270, 3e-3, 0xa18f7c8bb4d618a3},
       {"kv q8_0", odd, {.kv = KvType::kQ8_0}, 270, 5e-2, 0xbc92ee290647aed2},
@@ -190,7 +206,7 @@ TEST(RecordedLogits, AreCloseToFloat64) {
     const TinyCheckpoint tiny(recording.shape);
     const std::vector<TokenId> tokens = random_tokens(recording.tokens, 1);
     const std::vector<float> found = TinyRunner(tiny, recording.options).logits(tokens);
-    Reference reference(tiny);
+    Reference reference(tiny, recording.options.activations);
     double largest = 0;
     double error = 0;
     size_t at = 0;
@@ -213,6 +229,15 @@ TEST_P(RecordedHashes, AreReproduced) {
     const uint64_t hash = hash_of(runner.logits(random_tokens(recording.tokens, 1)));
     EXPECT_EQ(hash, recording.hash) << recording.name << " gives 0x" << std::hex << hash;
   }
+}
+
+// This checkpoint is compared with its reference in tests/python.
+TEST_P(RecordedHashes, OfPackedIntegersAreReproduced) {
+  TinyCheckpoint tiny;
+  tiny.checkpoint = open_checkpoint(LOCKSTEP_FIXTURES "/int4/gptq-asymmetric");
+  const uint64_t hash =
+      hash_of(TinyRunner(tiny, {}, {GetParam(), 2, 11}).logits(random_tokens(12, 1)));
+  EXPECT_EQ(hash, 0x7aa139ab4964cb0d) << "gives 0x" << std::hex << hash;
 }
 
 // These families are compared with their references in tests/python.

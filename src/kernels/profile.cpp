@@ -1,0 +1,52 @@
+#include "kernels/profile.h"
+
+#include <algorithm>
+
+#include "base/memory.h"
+#include "base/stopwatch.h"
+
+namespace lockstep {
+namespace {
+
+// The best rate of several runs, in which each of `tasks` returns what it has done.
+double best_rate(ThreadPool& pool, size_t tasks, FunctionRef<size_t(size_t)> task) {
+  constexpr size_t kRuns = 8;
+  double best = 0;
+  for (size_t run = 0; run < kRuns; ++run) {
+    std::atomic<size_t> done = 0;
+    const Stopwatch stopwatch;
+    pool.run(tasks, [&](size_t index, size_t /*thread*/) { done += task(index); });
+    best = std::max(best, static_cast<double>(done) / stopwatch.seconds());
+  }
+  return best;
+}
+
+}  // namespace
+
+Work& Work::operator+=(const Work& other) {
+  bytes += other.bytes;
+  int8_multiply_adds += other.int8_multiply_adds;
+  float_multiply_adds += other.float_multiply_adds;
+  return *this;
+}
+
+double Work::least_seconds(const Work& ceilings) const {
+  return std::max(bytes / ceilings.bytes, int8_multiply_adds / ceilings.int8_multiply_adds +
+                                              float_multiply_adds / ceilings.float_multiply_adds);
+}
+
+Work measure_ceilings(const KernelTable& kernels, ThreadPool& pool) {
+  constexpr size_t kPieceBytes = 2 << 20;
+  constexpr size_t kPieces = 256;
+  constexpr size_t kSteps = 1 << 17;
+  const Memory memory(kPieces * kPieceBytes, Memory::Pages::kHuge);
+  const auto piece = [&](size_t index) { return memory.data() + index * kPieceBytes; };
+  pool.run(kPieces, [&](size_t i, size_t) { std::fill_n(piece(i), kPieceBytes, std::byte{1}); });
+  const size_t tasks = 16 * pool.threads();
+  const KernelTable::Probes& probes = kernels.probes;
+  return {best_rate(pool, kPieces, [&](size_t i) { return probes.read(piece(i), kPieceBytes); }),
+          best_rate(pool, tasks, [&](size_t) { return probes.multiply_bytes(kSteps); }),
+          best_rate(pool, tasks, [&](size_t) { return probes.multiply_floats(kSteps); })};
+}
+
+}  // namespace lockstep
