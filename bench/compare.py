@@ -31,6 +31,7 @@ def jobs() -> list[Job]:
     qwens = ["Qwen3-0.6B", "Qwen3.5-0.8B"]
     usual = [f"{name}-{kind}" for kind in ("Q4_K_M", "Q4_0", "Q8_0") for name in qwens]
     dense, hybrid = usual[:2]
+    others = ["SmolLM2-360M-Q4_K_M", "Qwen3-4B-Q4_K_M"]
     both = {"prefill": PREFILL, "decode": DECODE}
     short = {"memory": "512 tokens"}
     long = {"prefill": "Prefill, 4,096 tokens", "memory": "4,096 tokens"}
@@ -38,10 +39,7 @@ def jobs() -> list[Job]:
     return [
         *(Job(name, Work(512, 64), both | short) for name in usual),
         *(Job(f"{name}-BF16", Work(512, 1), {"prefill": PREFILL}) for name in qwens),
-        *(
-            Job(f"{name}-Q4_K_M", Work(512, 64), both | short)
-            for name in ("SmolLM2-360M", "Qwen3-4B")
-        ),
+        *(Job(name, Work(512, 64), both | short) for name in others),
         Job(dense, Work(4096, 64, follows=True), long | {"decode": "Decode at depth 4,096"}),
         Job(hybrid, Work(4096, 0), long),
         *(Job(name, Work(0, 32, sequences=8), batch) for name in (dense, hybrid)),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/blocks/small_blocks.h"
+#include "kernels/blocks/strips.h"
 #include "kernels/blocks/super_blocks.h"
 #include "kernels/numerics.h"
 #include "kernels/weight_type.h"
@@ -33,6 +34,8 @@ template <class T>
 using FloatLayouts = Layouts<FloatBlock<T, 1>, FloatBlock<T, kPanelRows>>;
 template <template <size_t> class Block>
 using QuantisedLayouts = Layouts<Block<1>, Block<kPanelRows>>;
+template <template <size_t> class Block>
+using SuperLayouts = Layouts<Block<1>, Strips<Block>>;
 template <size_t kInputs, class Top>
 using Int4Layouts = Layouts<Int4Block<kInputs, Top, 1>, Int4Block<kInputs, Top, kPanelRows>>;
 
@@ -56,19 +59,19 @@ void visit_weight_type(WeightType type, const Visitor& visit) {
     case WeightType::kQ5_1:
       return visit(QuantisedLayouts<Q5_1Block>());
     case WeightType::kQ2_K:
-      return visit(QuantisedLayouts<Q2_KBlock>());
+      return visit(SuperLayouts<Q2_KBlock>());
     case WeightType::kQ3_K:
-      return visit(QuantisedLayouts<Q3_KBlock>());
+      return visit(SuperLayouts<Q3_KBlock>());
     case WeightType::kQ4_K:
-      return visit(QuantisedLayouts<Q4_KBlock>());
+      return visit(SuperLayouts<Q4_KBlock>());
     case WeightType::kQ5_K:
-      return visit(QuantisedLayouts<Q5_KBlock>());
+      return visit(SuperLayouts<Q5_KBlock>());
     case WeightType::kQ6_K:
-      return visit(QuantisedLayouts<Q6_KBlock>());
+      return visit(SuperLayouts<Q6_KBlock>());
     case WeightType::kIQ4_NL:
       return visit(QuantisedLayouts<IQ4_NLBlock>());
     case WeightType::kIQ4_XS:
-      return visit(QuantisedLayouts<IQ4_XSBlock>());
+      return visit(SuperLayouts<IQ4_XSBlock>());
     case WeightType::kMXFP4:
       return visit(QuantisedLayouts<MXFP4Block>());
     case WeightType::kInt4By32:

@@ -23,7 +23,17 @@ constexpr bool takes_blocks(WeightType type, Activations activations) {
   return is_quantised(type) && activations == Activations::kInt8;
 }
 
-// The most tokens in one call of a matmul kernel, whose sums then stay in the L1 cache.
+// Panels of one matrix. Memory comes faster in several streams than in one, so a kernel
+// reads a little of each panel in turn.
+struct Panels {
+  const std::byte* first;
+  size_t count = 1;
+  size_t stride = 0;
+
+  const std::byte* operator[](size_t index) const { return first + index * stride; }
+};
+
+// The most tokens, times panels, in one call of a matmul kernel. Its sums stay in the L1 cache.
 inline constexpr size_t kTileTokens = 48;
 
 // A head's recurrent state is a matrix of keys by values, held in strips: [key][kStripValues].
@@ -38,9 +48,9 @@ struct RecurrenceStep {
 };
 
 struct KernelTable {
-  // sums[token][row], kPanelRows wide and aligned, is one panel times each token's activations.
-  using Multiply = void (*)(const std::byte* panel, size_t inputs, const Operand& operand,
-                            size_t tokens, float* sums);
+  // sums[panel][token], kPanelRows wide and aligned, is that panel times that token's activations.
+  using Multiply = void (*)(Panels panels, size_t inputs, const Operand& operand, size_t tokens,
+                            float* sums);
   std::array<Multiply, kWeightTypes.size()> multiply_floats;
   std::array<Multiply, kWeightTypes.size()> multiply_blocks;  // null for float weights
 
@@ -95,7 +105,7 @@ struct KernelTable {
 
   // Only tuned tables have these. Each returns the bytes that it read, or its multiply-adds.
   struct Probes {
-    size_t (*read)(const std::byte* data, size_t bytes);
+    size_t (*read)(const std::byte* data, size_t bytes, size_t streams);
     size_t (*multiply_bytes)(size_t steps);
     size_t (*multiply_floats)(size_t steps);
   } probes;

@@ -12,8 +12,21 @@ namespace {
 constexpr size_t kBatchBytes = 256 << 10;
 
 struct alignas(64) TileSums {
-  float rows[kTileTokens][kPanelRows];
+  float values[kTileTokens * kPanelRows];
 };
+
+// Bunch b of n has the panels b, b + n, b + 2n and so on, so the next bunch continues each of its
+// streams. Calls `work(sums, token, first output, outputs)` for each panel and token of a tile.
+template <class Tile, class Work>
+void for_each_run(const Matrix& matrix, size_t bunches, const Tile& tile, float* sums,
+                  const Work& work) {
+  for (size_t first = tile.bunch * kPanelRows; first < matrix.outputs;
+       first += bunches * kPanelRows) {
+    for (size_t t = 0; t < tile.tokens; ++t, sums += kPanelRows) {
+      work(sums, tile.first_token + t, first, std::min(kPanelRows, matrix.outputs - first));
+    }
+  }
+}
 
 size_t panels_of(const Projection& projection) {
   return projection.linear != nullptr ? projection.linear->matrix.panels() : 0;
@@ -97,10 +110,15 @@ Operand MatmulDriver::prepare(Rows input, const Norm* norm, const Needs& needs,
   return operand;
 }
 
-void MatmulDriver::for_each_tile(const Operand& operand, const Needs& needs, size_t tokens,
-                                 size_t panels, size_t inputs,
+// How many panels make a bunch. Only a single token waits for memory; two streams serve it best, as
+// long as that leaves each thread two bunches.
+size_t MatmulDriver::streams_for(const Needs& needs, size_t tokens, size_t panels) const {
+  return tokens == 1 && !needs.reads_files && panels >= 4 * pool_.threads() ? 2 : 1;
+}
+
+void MatmulDriver::for_each_tile(const Needs& needs, size_t tokens, size_t inputs, size_t bunches,
                                  FunctionRef<void(const Tile&)> work) {
-  const size_t token_bytes = operand.float_stride * sizeof(float) +
+  const size_t token_bytes = (needs.floats ? inputs * sizeof(float) : 0) +
                              (needs.blocks ? inputs / kBlockValues * sizeof(ActivationBlock) : 0);
   const size_t tiles = divide_up(tokens, kTileTokens);
   // A panel that comes from a file is made once for each batch. Where there are few panels, more
@@ -108,20 +126,20 @@ void MatmulDriver::for_each_tile(const Operand& operand, const Needs& needs, siz
   constexpr size_t kTasksPerThread = 4;
   const size_t wanted =
       std::max(needs.reads_files ? 1 : divide_up(tokens * token_bytes, kBatchBytes),
-               divide_up(kTasksPerThread * pool_.threads(), panels));
+               divide_up(kTasksPerThread * pool_.threads(), bunches));
   const size_t batches = std::min(tiles, wanted);
-  pool_.run(batches * panels, [&](size_t task, size_t thread) {
-    const size_t batch = task / panels;
+  pool_.run(batches * bunches, [&](size_t task, size_t thread) {
+    const size_t batch = task / bunches;
     for (size_t tile = tiles * batch / batches; tile < tiles * (batch + 1) / batches; ++tile) {
       const size_t first = tile * kTileTokens;
-      work({task % panels, first, std::min(kTileTokens, tokens - first), thread});
+      work({task % bunches, first, std::min(kTileTokens, tokens - first), thread});
     }
   });
 }
 
-// Returns how many of the panel's outputs are real.
-size_t MatmulDriver::multiply(const Linear& linear, const Operand& operand, const Tile& tile,
-                              float* sums) {
+// Returns how many floats of `sums` it has filled.
+size_t MatmulDriver::multiply(const Linear& linear, size_t bunches, const Operand& operand,
+                              const Tile& tile, float* sums) {
   const Matrix& matrix = linear.matrix;
   Operand part = operand;
   if (takes_blocks(matrix)) {
@@ -129,40 +147,43 @@ size_t MatmulDriver::multiply(const Linear& linear, const Operand& operand, cons
   } else {
     part.floats += tile.first_token * part.float_stride;
   }
+  const Panels panels = {readers_[tile.thread].panel(matrix, tile.bunch),
+                         divide_up(matrix.panels() - tile.bunch, bunches),
+                         bunches * matrix.panel_bytes()};
   const auto& kernels = takes_blocks(matrix) ? kernels_.multiply_blocks : kernels_.multiply_floats;
-  kernels[static_cast<size_t>(matrix.type)](readers_[tile.thread].panel(matrix, tile.panel),
-                                            matrix.inputs, part, tile.tokens, sums);
-  const size_t first = tile.panel * kPanelRows;
-  const size_t outputs = std::min(kPanelRows, matrix.outputs - first);
-  for (size_t t = 0; linear.bias != nullptr && t < tile.tokens; ++t) {
-    kernels_.add(sums + t * kPanelRows, linear.bias + first, outputs);
+  kernels[static_cast<size_t>(matrix.type)](panels, matrix.inputs, part, tile.tokens, sums);
+  if (linear.bias != nullptr) {
+    for_each_run(matrix, bunches, tile, sums, [&](float* run, size_t, size_t first, size_t count) {
+      kernels_.add(run, linear.bias + first, count);
+    });
   }
-  return outputs;
+  return panels.count * tile.tokens * kPanelRows;
 }
 
 void MatmulDriver::multiply_all(const Operand& operand, const Needs& needs, size_t tokens,
                                 std::span<const Projection> projections) {
   size_t panels = 0;
   for (const Projection& projection : projections) panels += panels_of(projection);
-  for_each_tile(
-      operand, needs, tokens, panels, projections[0].linear->matrix.inputs, [&](Tile tile) {
-        const Projection* projection = projections.data();
-        for (; tile.panel >= panels_of(*projection); ++projection) {
-          tile.panel -= panels_of(*projection);
-        }
-        TileSums sums;
-        const size_t outputs = multiply(*projection->linear, operand, tile, sums.rows[0]);
-        if (projection->scale != 1)
-          kernels_.scale(sums.rows[0], projection->scale, tile.tokens * kPanelRows);
-        for (size_t t = 0; t < tile.tokens; ++t) {
-          float* output = projection->output[tile.first_token + t] + tile.panel * kPanelRows;
-          if (projection->accumulates) {
-            kernels_.add(output, sums.rows[t], outputs);
-          } else {
-            std::copy_n(sums.rows[t], outputs, output);
-          }
-        }
-      });
+  const size_t streams = streams_for(needs, tokens, panels);
+  const auto bunches_of = [&](const Projection& part) {
+    return divide_up(panels_of(part), streams);
+  };
+  size_t all_bunches = 0;
+  for (const Projection& projection : projections) all_bunches += bunches_of(projection);
+
+  for_each_tile(needs, tokens, projections[0].linear->matrix.inputs, all_bunches, [&](Tile tile) {
+    const Projection* part = projections.data();
+    for (; tile.bunch >= bunches_of(*part); ++part) tile.bunch -= bunches_of(*part);
+    TileSums sums;
+    const size_t filled = multiply(*part->linear, bunches_of(*part), operand, tile, sums.values);
+    if (part->scale != 1) kernels_.scale(sums.values, part->scale, filled);
+    for_each_run(part->linear->matrix, bunches_of(*part), tile, sums.values,
+                 [&](const float* run, size_t token, size_t first, size_t count) {
+                   float* output = part->output[token] + first;
+                   if (part->accumulates) return kernels_.add(output, run, count);
+                   std::copy_n(run, count, output);
+                 });
+  });
 }
 
 // Each run of projections that take their inputs in the same order shares one operand.
@@ -199,30 +220,28 @@ void MatmulDriver::feed_forward(Rows input, const Norm& norm, const HiddenLayer&
   const Operand hidden = hidden_.view(
       input.count, gate.outputs, down_needs.order != nullptr ? Needs{.floats = true} : down_needs);
 
-  for_each_tile(operand, needs, input.count, gate.panels(), gate.inputs, [&](const Tile& tile) {
-    const size_t count = tile.tokens * kPanelRows;
+  const size_t bunches = divide_up(gate.panels(), streams_for(needs, input.count, gate.panels()));
+  for_each_tile(needs, input.count, gate.inputs, bunches, [&](const Tile& tile) {
     TileSums gates;
-    const size_t outputs = multiply(*layer.gate, operand, tile, gates.rows[0]);
+    const size_t filled = multiply(*layer.gate, bunches, operand, tile, gates.values);
     if (layer.limit != 0)
-      kernels_.limit(gates.rows[0], -std::numeric_limits<float>::infinity(), layer.limit, count);
-    activate(kernels_, layer.activation, gates.rows[0], count);
+      kernels_.limit(gates.values, -std::numeric_limits<float>::infinity(), layer.limit, filled);
+    activate(kernels_, layer.activation, gates.values, filled);
     if (layer.up != nullptr) {
       TileSums ups;
-      multiply(*layer.up, up_operand, tile, ups.rows[0]);
-      if (layer.limit != 0) kernels_.limit(ups.rows[0], -layer.limit, layer.limit, count);
-      kernels_.multiply_by(gates.rows[0], ups.rows[0], count);
+      multiply(*layer.up, bunches, up_operand, tile, ups.values);
+      if (layer.limit != 0) kernels_.limit(ups.values, -layer.limit, layer.limit, filled);
+      kernels_.multiply_by(gates.values, ups.values, filled);
     }
-    const size_t first = tile.panel * kPanelRows;
-    for (size_t t = 0; t < tile.tokens; ++t) {
-      const size_t token = tile.first_token + t;
+    const auto keep = [&](const float* run, size_t token, size_t first, size_t count) {
       if (hidden.floats != nullptr) {
-        std::copy_n(gates.rows[t], outputs, hidden.floats + token * hidden.float_stride + first);
+        std::copy_n(run, count, hidden.floats + token * hidden.float_stride + first);
       } else {
-        kernels_.quantise(gates.rows[t], outputs,
-                          hidden.blocks + first / kBlockValues * hidden.block_stride + token,
-                          hidden.block_stride);
+        ActivationBlock* blocks = hidden.blocks + first / kBlockValues * hidden.block_stride;
+        kernels_.quantise(run, count, blocks + token, hidden.block_stride);
       }
-    }
+    };
+    for_each_run(gate, bunches, tile, gates.values, keep);
   });
   if (down_needs.order == nullptr) return multiply_all(hidden, down_needs, input.count, {&down, 1});
   project({hidden.floats, input.count, gate.outputs, hidden.float_stride}, nullptr, {&down, 1});

@@ -48,9 +48,9 @@ class MatmulDriver {
     Memory blocks;
   };
 
-  // A few tokens' share of one panel's outputs.
+  // A few tokens' share of one bunch of panels.
   struct Tile {
-    size_t panel;
+    size_t bunch;
     size_t first_token;
     size_t tokens;
     size_t thread;
@@ -58,9 +58,11 @@ class MatmulDriver {
 
   [[nodiscard]] Needs needs_of(const Linear& linear, Needs others) const;
   Operand prepare(Rows input, const Norm* norm, const Needs& needs, const OperandSpace& space);
-  void for_each_tile(const Operand& operand, const Needs& needs, size_t tokens, size_t panels,
-                     size_t inputs, FunctionRef<void(const Tile&)> work);
-  size_t multiply(const Linear& linear, const Operand& operand, const Tile& tile, float* sums);
+  [[nodiscard]] size_t streams_for(const Needs& needs, size_t tokens, size_t panels) const;
+  void for_each_tile(const Needs& needs, size_t tokens, size_t inputs, size_t bunches,
+                     FunctionRef<void(const Tile&)> work);
+  size_t multiply(const Linear& linear, size_t bunches, const Operand& operand, const Tile& tile,
+                  float* sums);
   void multiply_all(const Operand& operand, const Needs& needs, size_t tokens,
                     std::span<const Projection> projections);
 

@@ -36,16 +36,21 @@ double Work::least_seconds(const Work& ceilings) const {
 }
 
 Work measure_ceilings(const KernelTable& kernels, ThreadPool& pool) {
-  constexpr size_t kPieceBytes = 2 << 20;
-  constexpr size_t kPieces = 256;
+  constexpr size_t kPieceBytes = 4001
+                                 << 10;  // no power of two, so that streams differ in their sets
+  constexpr size_t kPieces = 128;
   constexpr size_t kSteps = 1 << 17;
   const Memory memory(kPieces * kPieceBytes, Memory::Pages::kHuge);
   const auto piece = [&](size_t index) { return memory.data() + index * kPieceBytes; };
   pool.run(kPieces, [&](size_t i, size_t) { std::fill_n(piece(i), kPieceBytes, std::byte{1}); });
   const size_t tasks = 16 * pool.threads();
   const KernelTable::Probes& probes = kernels.probes;
-  return {best_rate(pool, kPieces, [&](size_t i) { return probes.read(piece(i), kPieceBytes); }),
-          best_rate(pool, tasks, [&](size_t) { return probes.multiply_bytes(kSteps); }),
+  double reads = 0;
+  for (const size_t streams : {1, 2, 4}) {
+    const auto read = [&](size_t i) { return probes.read(piece(i), kPieceBytes, streams); };
+    reads = std::max(reads, best_rate(pool, kPieces, read));
+  }
+  return {reads, best_rate(pool, tasks, [&](size_t) { return probes.multiply_bytes(kSteps); }),
           best_rate(pool, tasks, [&](size_t) { return probes.multiply_floats(kSteps); })};
 }
 

@@ -52,15 +52,16 @@ std::vector<float> KernelComparison::random_floats(size_t count, float magnitude
 
 bool KernelComparison::matmul_agrees(WeightType type, size_t inputs, size_t tokens,
                                      Activations activations) {
-  Matrix matrix{type, kPanelRows, inputs};
+  Matrix matrix{type, 2 * tokens <= kTileTokens ? kPanelRows + 5 : kPanelRows, inputs};
   const Memory panel(matrix.bytes());
   matrix.data = panel.data();
   std::vector<std::vector<std::byte>> stored;
   std::vector<const std::byte*> rows;
-  for (size_t row = 0; row < kPanelRows; ++row) {
+  for (size_t row = 0; row < matrix.outputs; ++row) {
     rows.push_back(stored.emplace_back(random_weights(type, inputs, 1, random_)).data());
   }
-  pack_panel(matrix, rows, matrix.data);
+  pack_panel(matrix, std::span(rows).first(kPanelRows), matrix.data);
+  if (matrix.panels() > 1) pack_panel(matrix, std::span(rows).subspan(kPanelRows), matrix.panel(1));
   const std::vector<float> floats = random_floats(tokens * inputs, 4);
   return matmul_agrees(matrix, floats, activations);
 }
@@ -75,14 +76,20 @@ bool KernelComparison::matmul_agrees(const Matrix& matrix, std::vector<float> fl
       table.quantise(&floats[t * inputs], inputs, &blocks[t], tokens);
     const auto& kernels =
         takes_blocks(matrix.type, activations) ? table.multiply_blocks : table.multiply_floats;
-    std::vector<float> sums(count * kPanelRows, NAN);
+    std::vector<float> sums(matrix.panels() * count * kPanelRows, NAN);
     kernels[static_cast<size_t>(matrix.type)](
-        matrix.data, inputs, {floats.data(), inputs, blocks.data(), tokens}, count, sums.data());
+        {matrix.data, matrix.panels(), matrix.panel_bytes()}, inputs,
+        {floats.data(), inputs, blocks.data(), tokens}, count, sums.data());
     return sums;
   };
   const std::vector<float> expected = multiply(definitions_, tokens);
   for (size_t count = 1; count <= tokens; ++count) {
-    if (!same_bits(multiply(kernels_, count), {expected.data(), count * kPanelRows})) return false;
+    const std::vector<float> found = multiply(kernels_, count);
+    const size_t size = count * kPanelRows;
+    for (size_t p = 0; p < matrix.panels(); ++p) {
+      if (!same_bits({&found[p * size], size}, {&expected[p * tokens * kPanelRows], size}))
+        return false;
+    }
   }
   return true;
 }

@@ -22,7 +22,7 @@ class KernelComparison {
 
   // Each of these tries every count of tokens, or of queries, up to the one given.
   bool matmul_agrees(WeightType type, size_t inputs, size_t tokens, Activations activations);
-  // For one panel, and `floats` as each token's activations in turn.
+  // For a matrix of few panels, and `floats` as each token's activations in turn.
   bool matmul_agrees(const Matrix& matrix, std::vector<float> floats, Activations activations);
   bool attention_agrees(const KvLayout& layout, std::span<const KeyRange> queries);
 

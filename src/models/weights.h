@@ -33,6 +33,8 @@ class Weights {
   [[nodiscard]] size_t bytes() const;
   // Of the panels that load() makes.
   [[nodiscard]] size_t resident_bytes() const;
+  // Of the matrices that it leaves in their files.
+  [[nodiscard]] size_t streamed_bytes() const { return bytes() - other_bytes_ - resident_bytes(); }
   [[nodiscard]] size_t parameters() const { return parameters_; }
   [[nodiscard]] size_t widest_input() const;
   [[nodiscard]] std::vector<WeightType> matrix_types() const;

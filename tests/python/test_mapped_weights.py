@@ -29,4 +29,5 @@ def test_a_model_larger_than_the_free_memory_runs_with_no_flag(lockstep, smollm2
     assert b"cannot allocate" in attempt("--weight-ram", "1G").stderr
     result = attempt()
     assert result.returncode == 0, result.stderr
+    assert b"from their file" in result.stderr
     assert_same_bits(np.load(out), lockstep.logits(smollm2, [1, 504, 3108]))

@@ -80,10 +80,12 @@ float float_dot(const Block* panel, size_t row, const Operand& x, size_t token, 
 }
 
 template <class Block, auto kDot>
-void multiply(const std::byte* panel, size_t inputs, const Operand& x, size_t tokens, float* sums) {
-  for (size_t token = 0; token < tokens; ++token) {
-    for (size_t row = 0; row < kPanelRows; ++row) {
-      *sums++ = kDot(reinterpret_cast<const Block*>(panel), row, x, token, inputs);
+void multiply(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
+  for (size_t panel = 0; panel < panels.count; ++panel) {
+    for (size_t token = 0; token < tokens; ++token) {
+      for (size_t row = 0; row < kPanelRows; ++row) {
+        *sums++ = kDot(reinterpret_cast<const Block*>(panels[panel]), row, x, token, inputs);
+      }
     }
   }
 }

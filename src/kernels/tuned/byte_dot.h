@@ -2,7 +2,8 @@
 //
 // A Dot sums one output in each 32-bit lane. Each step takes four weights a lane, and the same
 // four activations for all lanes. Weights come as unsigned bytes, their value plus a zero point,
-// and `offset` is what takes that out again.
+// and `offset` is what takes that out again. Steps are volatile, so that prefetches stay between
+// them.
 #pragma once
 
 #include "kernels/tuned/vectors.h"
@@ -29,7 +30,11 @@ HWY_INLINE Ints broadcast_quad(const int8_t* quants, size_t step) {
 
 #if defined(__AVX512VNNI__)
 
+// The most tokens in a tile, and the most Dots that stay in registers.
+template <Range kRange>
 inline constexpr size_t kDotTokens = 6;
+template <Range kRange>
+inline constexpr size_t kDotSums = kAccumulators;
 inline constexpr int kByteZeroPoint = 128;
 inline constexpr bool kOffsetsArePairs = false;
 
@@ -42,16 +47,19 @@ struct Dot {
   HWY_INLINE void start(int32_t offset) { sum = broadcast_word(offset); }
   HWY_INLINE void add(Ints weights, const int8_t* quants, size_t step) {
     // With the intrinsic, g++ copies each sum to another register and back.
-    asm("vpdpbusd %2, %1, %0"
-        : "+v"(sum.raw)
-        : "v"(weights.raw), "v"(broadcast_quad(quants, step).raw));
+    asm volatile("vpdpbusd %2, %1, %0"
+                 : "+v"(sum.raw)
+                 : "v"(weights.raw), "v"(broadcast_quad(quants, step).raw));
   }
   [[nodiscard]] HWY_INLINE Ints finish(int32_t /*offset*/) const { return sum; }
 };
 
 #elif defined(__AVX2__)
 
-inline constexpr size_t kDotTokens = 6;
+template <Range kRange>
+inline constexpr size_t kDotTokens = kRange == Range::kByte ? 4 : 6;
+template <Range kRange>
+inline constexpr size_t kDotSums = kRange == Range::kByte ? 8 : kAccumulators;
 inline constexpr int kByteZeroPoint = 0;
 // An offset is two 16-bit words: for the first two inputs of each four, and for the other two.
 inline constexpr bool kOffsetsArePairs = true;
@@ -76,7 +84,7 @@ struct Dot {
     } else {
       sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(w, x));
     }
-    asm("" : "+x"(sum));  // keeps g++ from regrouping the additions, which spills them
+    asm volatile("" : "+x"(sum));  // keeps g++ from regrouping the additions, which spills them
   }
   [[nodiscard]] HWY_INLINE Ints finish(int32_t offset) const {
     if (kRange == Range::kByte) return Ints{sum};
@@ -87,7 +95,10 @@ struct Dot {
 
 #else
 
+template <Range kRange>
 inline constexpr size_t kDotTokens = 4;
+template <Range kRange>
+inline constexpr size_t kDotSums = kAccumulators;
 inline constexpr int kByteZeroPoint = 0;
 inline constexpr bool kOffsetsArePairs = false;
 
@@ -105,6 +116,7 @@ struct Dot {
           : step % 4 == 1 ? vdotq_laneq_s32(sum, w, x, 1)
           : step % 4 == 2 ? vdotq_laneq_s32(sum, w, x, 2)
                           : vdotq_laneq_s32(sum, w, x, 3);
+    asm volatile("" : "+w"(sum));
   }
   [[nodiscard]] HWY_INLINE Ints finish(int32_t /*offset*/) const { return Ints(sum); }
 };

@@ -29,15 +29,17 @@ HWY_NOINLINE void add_chain(const T* weights, size_t count, const float* x, size
 }
 
 template <class T>
-void multiply(const std::byte* panel, size_t inputs, const Operand& x, size_t tokens, float* sums) {
-  std::memset(sums, 0, tokens * kPanelRows * sizeof(float));
+void multiply(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
+  std::memset(sums, 0, panels.count * tokens * kPanelRows * sizeof(float));
   for (size_t input = 0; input < inputs; input += kChainInputs) {
-    for_each_tile<kChainTokens>(tokens, [&](size_t first, auto count) {
-      add_chain<T, count()>(reinterpret_cast<const T*>(panel) + input * kPanelRows,
-                            smaller(kChainInputs, inputs - input),
-                            x.floats + first * x.float_stride + input, x.float_stride,
-                            sums + first * kPanelRows);
-    });
+    for (size_t panel = 0; panel < panels.count; ++panel) {
+      for_each_tile<kChainTokens>(tokens, [&](size_t first, auto count) {
+        add_chain<T, count()>(reinterpret_cast<const T*>(panels[panel]) + input * kPanelRows,
+                              smaller(kChainInputs, inputs - input),
+                              x.floats + first * x.float_stride + input, x.float_stride,
+                              sums + (panel * tokens + first) * kPanelRows);
+      });
+    }
   }
 }
 
@@ -46,10 +48,11 @@ struct alignas(64) SlabWeights {
 };
 
 // Gives each weight its exact value.
-void widen_slab(SlabKind kind, const Slab& slab, SlabWeights& out) {
+void widen_slab(SlabKind kind, const Slab& slab, SlabWeights& out, Fetcher& fetcher) {
   const Ints zero_points = hn::Set(kInts, zero_point_of(kind.range) * 0x01010101u);
   const hn::Repartition<int8_t, IntTag> bytes;
   for (size_t quad = 0; quad < kSlabQuads; ++quad) {
+    fetcher.fetch_share();
     const size_t group = quad * kind.groups / kSlabQuads;
     for (size_t row = 0; row < kPanelRows; row += kLanes) {
       const Ints quads =
@@ -92,23 +95,26 @@ HWY_NOINLINE void continue_chains(const SlabWeights& weights, size_t count, cons
 
 }  // namespace
 
-void multiply_slabs_by_floats(SlabKind kind, Unpack unpack, const std::byte* panel, size_t inputs,
+void multiply_slabs_by_floats(SlabKind kind, const SlabSource& source, Panels panels, size_t inputs,
                               const Operand& x, size_t tokens, float* sums) {
   Slab slab;
   SlabWeights weights;
   HWY_ALIGN float chains[kTileTokens * kPanelRows];
-  const size_t count = tokens * kPanelRows;
+  const size_t count = panels.count * tokens * kPanelRows;
   std::memset(sums, 0, count * sizeof(float));
   for (size_t chain = 0; chain < inputs; chain += kChainInputs) {
     std::memset(chains, 0, count * sizeof(float));
     for (size_t at = chain; at < smaller(inputs, chain + kChainInputs); at += kBlockValues) {
-      unpack(panel, at / kBlockValues, slab);
-      widen_slab(kind, slab, weights);
-      for_each_tile<kChainTokens>(tokens, [&](size_t first, auto size) {
-        continue_chains<size()>(weights, smaller(kBlockValues, inputs - at),
-                                x.floats + first * x.float_stride + at, x.float_stride,
-                                chains + first * kPanelRows);
-      });
+      for (size_t panel = 0; panel < panels.count; ++panel) {
+        source.unpack(panels[panel], at / kBlockValues, slab);
+        Fetcher fetcher(source, panels[panel], at / kBlockValues, source.slab_bytes / kSlabQuads);
+        widen_slab(kind, slab, weights, fetcher);
+        for_each_tile<kChainTokens>(tokens, [&](size_t first, auto size) {
+          continue_chains<size()>(weights, smaller(kBlockValues, inputs - at),
+                                  x.floats + first * x.float_stride + at, x.float_stride,
+                                  chains + (panel * tokens + first) * kPanelRows);
+        });
+      }
     }
     for (size_t i = 0; i < count; i += kLanes)
       store(hn::Add(load(sums + i), load(chains + i)), sums + i);

@@ -10,8 +10,8 @@ namespace lockstep::LOCKSTEP_ISA {
 
 template <template <size_t> class Block>
 using InPanel = Block<kPanelRows>;
-template <size_t kWords>
-using PanelBytes = Interleaved<Quad, kWords, kPanelRows>;
+template <template <size_t> class Block>
+using InStrip = Block<kStripRows>;
 
 template <class Block>
 inline constexpr Range kRangeOf = Range::kByte;
@@ -22,8 +22,8 @@ HWY_INLINE Ints each_byte(uint32_t byte) {
   return broadcast_word(static_cast<int32_t>(byte * 0x01010101));
 }
 
-template <size_t kWords>
-HWY_INLINE Ints word_of(const PanelBytes<kWords>& bytes, size_t word, size_t row) {
+template <size_t kWords, size_t kRows>
+HWY_INLINE Ints word_of(const Interleaved<Quad, kWords, kRows>& bytes, size_t word, size_t row) {
   return hn::BitCast(
       kInts, hn::LoadU(kLaneBytes, reinterpret_cast<const uint8_t*>(&bytes.words[word][row])));
 }
@@ -41,8 +41,9 @@ HWY_INLINE Ints move_bits(Ints words, size_t from, size_t to, Ints mask) {
 }
 
 // field_at for four fields, each at bit `to` of its byte.
-template <size_t kBits, size_t kRun, size_t kWords>
-HWY_INLINE Ints fields(const PanelBytes<kWords>& bytes, size_t quad, size_t row, size_t to = 0) {
+template <size_t kBits, size_t kRun, size_t kWords, size_t kRows>
+HWY_INLINE Ints fields(const Interleaved<Quad, kWords, kRows>& bytes, size_t quad, size_t row,
+                       size_t to = 0) {
   constexpr size_t kInByte = 8 / kBits;
   constexpr size_t kRunQuads = kRun / 4;
   const size_t run = quad / kRunQuads;
@@ -51,9 +52,9 @@ HWY_INLINE Ints fields(const PanelBytes<kWords>& bytes, size_t quad, size_t row,
 }
 
 // `count` bits from bit `shift` of byte `index`, at bit `to` of the lane.
-template <size_t kWords>
-HWY_INLINE Ints bits_of(const PanelBytes<kWords>& bytes, size_t index, size_t row, size_t shift,
-                        size_t count, size_t to = 0) {
+template <size_t kWords, size_t kRows>
+HWY_INLINE Ints bits_of(const Interleaved<Quad, kWords, kRows>& bytes, size_t index, size_t row,
+                        size_t shift, size_t count, size_t to = 0) {
   return move_bits(word_of(bytes, index / 4, row), index % 4 * 8 + shift, to,
                    broadcast_word(((1 << count) - 1) << to));
 }
@@ -159,74 +160,89 @@ HWY_INLINE Floats read_scales(const Int4Block<kInputs, Top, kPanelRows>& block, 
 }
 
 template <>
-inline constexpr Range kRangeOf<InPanel<Q2_KBlock>> = Range::kUpTo15;
-HWY_INLINE Ints read_weights(const InPanel<Q2_KBlock>& block, size_t quad, size_t row) {
+inline constexpr Range kRangeOf<Strips<Q2_KBlock>> = Range::kUpTo15;
+HWY_INLINE Ints read_weights(const InStrip<Q2_KBlock>& block, size_t quad, size_t row) {
   return fields<2, 32>(block.quants, quad, row);
 }
-HWY_INLINE Floats read_scales(const InPanel<Q2_KBlock>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_scales(const InStrip<Q2_KBlock>& block, size_t group, size_t row) {
   return times(load(&block.scales[row]), bits_of(block.groups, group, row, 0, 4));
 }
-HWY_INLINE Floats read_minimums(const InPanel<Q2_KBlock>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_minimums(const InStrip<Q2_KBlock>& block, size_t group, size_t row) {
   return times(hn::Neg(load(&block.minimums[row])), bits_of(block.groups, group, row, 4, 4));
 }
 
 template <>
-inline constexpr Range kRangeOf<InPanel<Q3_KBlock>> = Range::kAround32;
-HWY_INLINE Ints read_weights(const InPanel<Q3_KBlock>& block, size_t quad, size_t row) {
+inline constexpr Range kRangeOf<Strips<Q3_KBlock>> = Range::kAround32;
+HWY_INLINE Ints read_weights(const InStrip<Q3_KBlock>& block, size_t quad, size_t row) {
   const Ints bits =
       hn::Or(fields<2, 32>(block.low, quad, row), fields<1, 32>(block.high, quad, row, 2));
   return hn::Add(bits, each_byte(32 - 4));
 }
-HWY_INLINE Floats read_scales(const InPanel<Q3_KBlock>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_scales(const InStrip<Q3_KBlock>& block, size_t group, size_t row) {
   const Ints bits = hn::Or(bits_of(block.low_scales, group % 8, row, group / 8 * 4, 4),
                            bits_of(block.high_scales, group % 4, row, group / 4 * 2, 2, 4));
   return times(load(&block.scales[row]), hn::Sub(bits, broadcast_word(32)));
 }
 
-HWY_INLINE Ints six_bits(const InPanel<SixBitGroups>& block, size_t group, size_t row,
+HWY_INLINE Ints six_bits(const InStrip<SixBitGroups>& block, size_t group, size_t row,
                          size_t word) {
   if (group < 4) return bits_of(block.groups, 4 * word + group, row, 0, 6);
   return hn::Or(bits_of(block.groups, 8 + group % 4, row, 4 * word, 4),
                 bits_of(block.groups, 4 * word + group % 4, row, 6, 2, 4));
 }
-HWY_INLINE Floats read_scales(const InPanel<SixBitGroups>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_scales(const InStrip<SixBitGroups>& block, size_t group, size_t row) {
   return times(load(&block.scales[row]), six_bits(block, group, row, 0));
 }
-HWY_INLINE Floats read_minimums(const InPanel<SixBitGroups>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_minimums(const InStrip<SixBitGroups>& block, size_t group, size_t row) {
   return times(hn::Neg(load(&block.minimums[row])), six_bits(block, group, row, 1));
 }
 
 template <>
-inline constexpr Range kRangeOf<InPanel<Q4_KBlock>> = Range::kUpTo15;
-HWY_INLINE Ints read_weights(const InPanel<Q4_KBlock>& block, size_t quad, size_t row) {
+inline constexpr Range kRangeOf<Strips<Q4_KBlock>> = Range::kUpTo15;
+HWY_INLINE Ints read_weights(const InStrip<Q4_KBlock>& block, size_t quad, size_t row) {
   return fields<4, 32>(block.nibbles, quad, row);
 }
 
 template <>
-inline constexpr Range kRangeOf<InPanel<Q5_KBlock>> = Range::kUpTo31;
-HWY_INLINE Ints read_weights(const InPanel<Q5_KBlock>& block, size_t quad, size_t row) {
+inline constexpr Range kRangeOf<Strips<Q5_KBlock>> = Range::kUpTo31;
+HWY_INLINE Ints read_weights(const InStrip<Q5_KBlock>& block, size_t quad, size_t row) {
   return hn::Or(fields<4, 32>(block.nibbles, quad, row), fields<1, 32>(block.high, quad, row, 4));
 }
 
 template <>
-inline constexpr Range kRangeOf<InPanel<Q6_KBlock>> = Range::kAround32;
-HWY_INLINE Ints read_weights(const InPanel<Q6_KBlock>& block, size_t quad, size_t row) {
+inline constexpr Range kRangeOf<Strips<Q6_KBlock>> = Range::kAround32;
+HWY_INLINE Ints read_weights(const InStrip<Q6_KBlock>& block, size_t quad, size_t row) {
   return hn::Or(fields<4, 64>(block.low, quad, row), fields<2, 32>(block.high, quad, row, 4));
 }
-HWY_INLINE Floats read_scales(const InPanel<Q6_KBlock>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_scales(const InStrip<Q6_KBlock>& block, size_t group, size_t row) {
   const Ints on_top = hn::ShiftLeftSame(word_of(block.groups, group / 4, row),
                                         static_cast<int>(24 - group % 4 * 8));
   return times(load(&block.scales[row]), hn::ShiftRight<24>(on_top));
 }
 
-HWY_INLINE Ints read_weights(const InPanel<IQ4_XSBlock>& block, size_t quad, size_t row) {
+HWY_INLINE Ints read_weights(const InStrip<IQ4_XSBlock>& block, size_t quad, size_t row) {
   return look_up<kIQ4Values, kByteZeroPoint>(fields<4, 16>(block.nibbles, quad, row));
 }
-HWY_INLINE Floats read_scales(const InPanel<IQ4_XSBlock>& block, size_t group, size_t row) {
+HWY_INLINE Floats read_scales(const InStrip<IQ4_XSBlock>& block, size_t group, size_t row) {
   const Ints high =
       move_bits(load_unsigned(&block.high_scales[row]), 2 * group, 4, broadcast_word(0x30));
   const Ints bits = hn::Or(bits_of(block.low_scales, group / 2, row, group % 2 * 4, 4), high);
   return times(load(&block.scales[row]), hn::Sub(bits, broadcast_word(32)));
+}
+
+template <class Block>
+inline constexpr bool kHasStrips = requires {
+  &Block::strips;
+};
+
+// Calls `work(what the readers take, the row within it)`, for a row of a panel's block.
+template <class Block, class Work>
+HWY_INLINE void with_row(const Block& block, size_t row, const Work& work) {
+  if constexpr (kHasStrips<Block>) {
+    work(block.strips[row / kStripRows], row % kStripRows);
+  } else {
+    work(block, row);
+  }
 }
 
 }  // namespace lockstep::LOCKSTEP_ISA

@@ -15,13 +15,17 @@ HWY_INLINE void hide(Vector& value) {
 #endif
 }
 
-size_t read(const std::byte* data, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += 64) {
-    prefetch<64>(data + at, kPrefetchBytes);
-    Floats values = load(reinterpret_cast<const float*>(data + at));
-    hide(values);
+size_t read(const std::byte* data, size_t bytes, size_t streams) {
+  const size_t length = bytes / streams / 64 * 64;
+  for (size_t at = 0; at < length; at += 64) {
+    for (size_t stream = 0; stream < streams; ++stream) {
+      const std::byte* line = data + stream * length + at;
+      prefetch<64>(line, kPrefetchBytes / smaller(streams, 2));
+      Floats values = load(reinterpret_cast<const float*>(line));
+      hide(values);
+    }
   }
-  return bytes;
+  return streams * length;
 }
 
 size_t multiply_bytes(size_t steps) {

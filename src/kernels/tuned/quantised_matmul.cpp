@@ -21,16 +21,19 @@ HWY_INLINE Floats scaled_sum(const ActivationBlock& x, size_t group) {
                hn::ShiftRight<5>(hn::Neg(offset_total(x.halves_less_32[group]))));
 }
 
-// Adds one group of a block, for kVectors of outputs from `row`, to the sums of kTokens.
-template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block>
+// Multiplies one group of a block, for kVectors of outputs from `row`, by kTokens. Calls
+// `fetch(quad)` before each step, and `update(token, vector, add)`, which has to replace those sums
+// by `add(sums)`.
+template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block, class Fetch, class Update>
 HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const ActivationBlock* x,
-                          float* sums) {
+                          const Fetch& fetch, const Update& update) {
   constexpr size_t kSteps = kSlabQuads / kKind.groups;
   const size_t part = group % kKind.groups;
 
   Dot<kKind.range> dots[kTokens][kVectors];
   LOCKSTEP_UNROLL
   for (size_t step = 0; step < kSteps; ++step) {
+    fetch(group * kSteps + step);
     Ints weights[kVectors];
     LOCKSTEP_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
@@ -55,106 +58,170 @@ HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const Ac
     LOCKSTEP_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
       const size_t first = row + v * kLanes;
-      float* at = sums + t * kPanelRows + first;
       const Floats dot = hn::ConvertTo(kFloats, dots[t][v].finish(offset));
-      Floats sum =
-          hn::MulAdd(dot, hn::Mul(read_scales(block, group, first), token_scale), load(at));
-      if constexpr (kKind.has_minimum) {
-        sum = hn::MulAdd(read_minimums(block, group, first), token_sum, sum);
-      }
-      store(sum, at);
+      update(t, v, [&](Floats sum) LOCKSTEP_INLINE {
+        sum = hn::MulAdd(dot, hn::Mul(read_scales(block, group, first), token_scale), sum);
+        if constexpr (kKind.has_minimum) {
+          sum = hn::MulAdd(read_minimums(block, group, first), token_sum, sum);
+        }
+        return sum;
+      });
     }
   }
 }
 
-template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block>
-HWY_INLINE void add_slab(const Block& block, size_t slab, const ActivationBlock* x, float* sums) {
-  LOCKSTEP_NO_UNROLL
-  for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
-    add_group<kKind, kTokens, kVectors>(block, slab * kKind.groups, row, x, sums);
-    if constexpr (kKind.groups == 2) {
-      add_group<kKind, kTokens, kVectors>(block, slab * 2 + 1, row, x, sums);
-    }
+template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block, class Fetch, class Update>
+HWY_INLINE void add_rows(const Block& block, size_t slab, size_t row, const ActivationBlock* x,
+                         const Fetch& fetch, const Update& update) {
+  add_group<kKind, kTokens, kVectors>(block, slab * kKind.groups, row, x, fetch, update);
+  if constexpr (kKind.groups == 2) {
+    add_group<kKind, kTokens, kVectors>(block, slab * 2 + 1, row, x, fetch, update);
   }
 }
 
-// Calls `work(block, slab within it)` for the panel's slab `index`, with that as a constant, and
-// asks for later weights. A block of several slabs is not read in order, so they are a block ahead.
-template <class Block, class Work>
-HWY_INLINE void with_slab(const std::byte* panel, size_t index, const Work& work) {
-  constexpr size_t kSlabBytes = sizeof(Block) / kSlabsOf<Block>;
-  prefetch<kSlabBytes>(panel + index * kSlabBytes, larger(kPrefetchBytes, sizeof(Block)));
-  const Block& block = reinterpret_cast<const Block*>(panel)[index / kSlabsOf<Block>];
-  with_count<kSlabsOf<Block>>(index % kSlabsOf<Block> + 1,
-                              [&](auto count) LOCKSTEP_INLINE { work(block, count() - 1); });
+template <SlabKind kKind, class Block>
+HWY_INLINE void unpack_rows(const Block& block, size_t slab, size_t row, Slab& out, size_t to) {
+  Ints quads[kSlabQuads];
+  LOCKSTEP_UNROLL
+  for (size_t q = 0; q < kSlabQuads; ++q) {
+    quads[q] = read_weights(block, slab * kSlabQuads + q, row);
+  }
+  LOCKSTEP_UNROLL
+  for (size_t q = 0; q < kSlabQuads; ++q) hn::Store(quads[q], kInts, &out.quads[q][to]);
+  LOCKSTEP_UNROLL
+  for (size_t part = 0; part < kKind.groups; ++part) {
+    const size_t group = slab * kKind.groups + part;
+    store(read_scales(block, group, row), &out.scales[part][to]);
+    if constexpr (kKind.has_minimum) {
+      store(read_minimums(block, group, row), &out.minimums[part][to]);
+    }
+  }
 }
 
 template <class Block>
 HWY_NOINLINE void unpack(const std::byte* panel, size_t index, Slab& HWY_RESTRICT out) {
-  constexpr SlabKind kKind = kKindOf<Block>;
-  with_slab<Block>(panel, index, [&](const Block& block, size_t slab) LOCKSTEP_INLINE {
+  const Block& block = reinterpret_cast<const Block*>(panel)[index / kSlabsOf<Block>];
+  with_count<kSlabsOf<Block>>(index % kSlabsOf<Block> + 1, [&](auto count) LOCKSTEP_INLINE {
     LOCKSTEP_NO_UNROLL
     for (size_t row = 0; row < kPanelRows; row += kLanes) {
-      Ints quads[kSlabQuads];
-      LOCKSTEP_UNROLL
-      for (size_t q = 0; q < kSlabQuads; ++q)
-        quads[q] = read_weights(block, slab * kSlabQuads + q, row);
-      LOCKSTEP_UNROLL
-      for (size_t q = 0; q < kSlabQuads; ++q) hn::Store(quads[q], kInts, &out.quads[q][row]);
-      LOCKSTEP_UNROLL
-      for (size_t part = 0; part < kKind.groups; ++part) {
-        const size_t group = slab * kKind.groups + part;
-        store(read_scales(block, group, row), &out.scales[part][row]);
-        if constexpr (kKind.has_minimum) {
-          store(read_minimums(block, group, row), &out.minimums[part][row]);
-        }
-      }
+      with_row(block, row, [&](const auto& part, size_t within) LOCKSTEP_INLINE {
+        unpack_rows<kKindOf<Block>>(part, count() - 1, within, out, row);
+      });
     }
   });
 }
 
+template <class Block>
+constexpr SlabSource kSourceOf = {unpack<Block>, sizeof(Block) / kSlabsOf<Block>,
+                                  larger(kPrefetchBytes, sizeof(Block) + kPrefetchBytes / 2)};
+
 template <SlabKind kKind, size_t kTokens>
-HWY_NOINLINE void add_unpacked(const Slab& slab, const ActivationBlock* x, float* sums) {
-  // Full bytes need more registers for each step on AVX2.
-  constexpr size_t kRoom = kKind.range == Range::kByte && kOffsetsArePairs ? kTokens + 2 : kTokens;
-  add_slab<kKind, kTokens, tile_vectors(kRoom, 4)>(slab, 0, x, sums);
+HWY_NOINLINE void add_unpacked(const Slab& slab, const ActivationBlock* x, float* HWY_RESTRICT sums,
+                               Fetcher& fetcher) {
+  constexpr size_t kVectors = tile_vectors(kTokens, 4, kDotSums<kKind.range>);
+  LOCKSTEP_NO_UNROLL
+  for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
+    fetcher.fetch_share();
+    const auto update = [&](size_t token, size_t v, const auto& add) LOCKSTEP_INLINE {
+      float* at = sums + token * kPanelRows + row + v * kLanes;
+      store(add(load(at)), at);
+    };
+    add_rows<kKind, kTokens, kVectors>(
+        slab, 0, row, x, [](size_t) {}, update);
+  }
 }
 
 template <SlabKind kKind>
-HWY_NOINLINE void multiply_several(Unpack unpack_slab, const std::byte* panel, size_t slabs,
+HWY_NOINLINE void multiply_several(const SlabSource& source, Panels panels, size_t slabs,
                                    const Operand& x, size_t tokens, float* sums) {
-  constexpr size_t kMost = kKind.range == Range::kByte && kOffsetsArePairs ? 4 : kDotTokens;
+  constexpr size_t kMost = kDotTokens<kKind.range>;
+  // One share comes before each unpacking, and one before each pass over a tile.
+  const size_t tiles = (tokens + kMost - 1) / kMost;
+  const size_t passes = kPanelVectors / tile_vectors(tokens / tiles, 4, kDotSums<kKind.range>);
+  const size_t share_bytes = source.slab_bytes / (1 + tiles * passes) + 1;
   Slab slab;
   const ActivationBlock* blocks = x.blocks;
   for (size_t index = 0; index < slabs; ++index, blocks += x.block_stride) {
-    unpack_slab(panel, index, slab);
-    for_each_tile<kMost>(tokens, [&](size_t first, auto count) LOCKSTEP_INLINE {
-      prefetch<count() * sizeof(ActivationBlock)>(blocks + first,
-                                                  x.block_stride * sizeof(ActivationBlock));
-      add_unpacked<kKind, count()>(slab, blocks + first, sums + first * kPanelRows);
-    });
+    for (size_t panel = 0; panel < panels.count; ++panel) {
+      Fetcher fetcher(source, panels[panel], index, share_bytes);
+      fetcher.fetch_share();
+      source.unpack(panels[panel], index, slab);
+      for_each_tile<kMost>(tokens, [&](size_t first, auto count) LOCKSTEP_INLINE {
+        prefetch<count() * sizeof(ActivationBlock)>(blocks + first,
+                                                    x.block_stride * sizeof(ActivationBlock));
+        add_unpacked<kKind, count()>(slab, blocks + first,
+                                     sums + (panel * tokens + first) * kPanelRows, fetcher);
+      });
+    }
+  }
+}
+
+// Adds a block, for a strip of outputs from `row`, to the sums of one token. Only packed integers
+// may end after fewer `slabs` than a block has.
+template <class Block>
+HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const ActivationBlock* x,
+                          size_t stride, float* sums, size_t distance) {
+  constexpr size_t kBytes = sizeof(Block) * kStripRows / kPanelRows;
+  const auto* bytes = reinterpret_cast<const std::byte*>(&block) + row / kStripRows * kBytes;
+  // Many requests at once are dropped, or stall, so they are spread over the quads.
+  const auto fetch = [&](size_t quad) LOCKSTEP_INLINE {
+    constexpr size_t kLines = (kBytes + 63) / 64;
+    constexpr size_t kQuads = Block::kValues / 4;
+    LOCKSTEP_UNROLL
+    for (size_t line = quad * kLines / kQuads; line < (quad + 1) * kLines / kQuads; ++line) {
+      prefetch<1>(bytes + 64 * line, distance);
+    }
+  };
+  constexpr size_t kVectors = kStripRows / kLanes;
+  Floats held[kVectors];
+  LOCKSTEP_UNROLL
+  for (size_t v = 0; v < kVectors; ++v) held[v] = load(sums + row + v * kLanes);
+  const auto update = [&](size_t, size_t v, const auto& add)
+                          LOCKSTEP_INLINE { held[v] = add(held[v]); };
+  with_row(block, row, [&](const auto& part, size_t within) LOCKSTEP_INLINE {
+    LOCKSTEP_UNROLL
+    for (size_t slab = 0; slab < kSlabsOf<Block>; ++slab, x += stride) {
+      if (!kHasStrips<Block> && slab == slabs) break;
+      add_rows<kKindOf<Block>, 1, kVectors>(part, slab, within, x, fetch, update);
+    }
+  });
+  LOCKSTEP_UNROLL
+  for (size_t v = 0; v < kVectors; ++v) store(held[v], sums + row + v * kLanes);
+}
+
+template <class Block>
+void multiply_one(Panels panels, size_t slabs, const Operand& x, float* sums) {
+  // The panels take turns, with as many rows as lie together. A strip is not quite read in order.
+  constexpr size_t kTurnRows = kHasStrips<Block> ? kStripRows : kPanelRows;
+  const size_t distance = kHasStrips<Block>
+                              ? sizeof(Block) * kStripRows / kPanelRows + kPrefetchBytes / 4
+                              : kPrefetchBytes / panels.count;
+  for (size_t first = 0; first < slabs; first += kSlabsOf<Block>) {
+    for (size_t turn = 0; turn < kPanelRows; turn += kTurnRows) {
+      for (size_t panel = 0; panel < panels.count; ++panel) {
+        const Block& block = reinterpret_cast<const Block*>(panels[panel])[first / kSlabsOf<Block>];
+        LOCKSTEP_NO_UNROLL
+        for (size_t row = turn; row < turn + kTurnRows; row += kStripRows) {
+          add_strip(block, slabs - first, row, x.blocks + first * x.block_stride, x.block_stride,
+                    sums + panel * kPanelRows, distance);
+        }
+      }
+    }
   }
 }
 
 template <class Block>
-void multiply_blocks(const std::byte* panel, size_t inputs, const Operand& x, size_t tokens,
-                     float* sums) {
+void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
   const size_t slabs = (inputs + kBlockValues - 1) / kBlockValues;
-  std::memset(sums, 0, tokens * kPanelRows * sizeof(float));
-  if (tokens > 1) {
-    return multiply_several<kKindOf<Block>>(unpack<Block>, panel, slabs, x, tokens, sums);
-  }
-  for (size_t index = 0; index < slabs; ++index) {
-    with_slab<Block>(panel, index, [&](const Block& block, size_t slab) LOCKSTEP_INLINE {
-      add_slab<kKindOf<Block>, 1, 2>(block, slab, x.blocks + index * x.block_stride, sums);
-    });
-  }
+  std::memset(sums, 0, panels.count * tokens * kPanelRows * sizeof(float));
+  if (tokens == 1) return multiply_one<Block>(panels, slabs, x, sums);
+  if (tokens > 1)
+    multiply_several<kKindOf<Block>>(kSourceOf<Block>, panels, slabs, x, tokens, sums);
 }
 
 template <class Block>
-void multiply_floats(const std::byte* panel, size_t inputs, const Operand& x, size_t tokens,
-                     float* sums) {
-  multiply_slabs_by_floats(kKindOf<Block>, unpack<Block>, panel, inputs, x, tokens, sums);
+void multiply_floats(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
+  multiply_slabs_by_floats(kKindOf<Block>, kSourceOf<Block>, panels, inputs, x, tokens, sums);
 }
 
 }  // namespace

@@ -52,8 +52,8 @@ constexpr size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 constexpr size_t larger(size_t a, size_t b) { return a < b ? b : a; }
 
 // The most vectors, a power of two up to `limit`, for which a tile of `rows` stays in registers.
-constexpr size_t tile_vectors(size_t rows, size_t limit) {
-  return limit * rows <= kAccumulators ? limit : tile_vectors(rows, limit / 2);
+constexpr size_t tile_vectors(size_t rows, size_t limit, size_t registers = kAccumulators) {
+  return limit * rows <= registers ? limit : tile_vectors(rows, limit / 2, registers);
 }
 
 HWY_INLINE Floats broadcast(float value) { return hn::Set(kFloats, value); }
@@ -162,8 +162,10 @@ HWY_INLINE void with_count(size_t count, const Work& work) {
 // wastes its loads. Calls `work(first_row, Count<rows>())` for each.
 template <size_t kMost, class Work>
 HWY_INLINE void for_each_tile(size_t count, const Work& work) {
-  for (size_t first = 0, tiles = (count + kMost - 1) / kMost; tiles > 0; --tiles) {
-    const size_t rows = (count - first + tiles - 1) / tiles;
+  const size_t tiles = (count + kMost - 1) / kMost;
+  const size_t least = count / larger(tiles, 1);
+  for (size_t first = 0, tile = 0; tile < tiles; ++tile) {
+    const size_t rows = least + (tile < count - least * tiles ? 1 : 0);
     with_count<kMost>(rows, [&](auto size) LOCKSTEP_INLINE { work(first, size); });
     first += rows;
   }

@@ -114,10 +114,10 @@ TEST(Matrix, PanelsHoldTheFilesValuesAndMultiplyLikeFloat64) {
       }
       const Operand operand = {x.data(), 0, blocks.data(), 1};
       float sums[kPanelRows];
-      definitions.multiply_floats[index](panel, kInputs, operand, 1, sums);
+      definitions.multiply_floats[index]({panel}, kInputs, operand, 1, sums);
       EXPECT_NEAR(sums[r % kPanelRows], exact, 2e-5) << r;
       if (!is_quantised(matrix.type)) continue;
-      definitions.multiply_blocks[index](panel, kInputs, operand, 1, sums);
+      definitions.multiply_blocks[index]({panel}, kInputs, operand, 1, sums);
       EXPECT_NEAR(sums[r % kPanelRows], rounded, 2e-5) << r;
     }
   }

@@ -124,9 +124,9 @@ TEST_P(Tuned, TheSelfCheckPassesAndCatchesOneWrongBit) {
 
   constexpr auto kIndex = static_cast<size_t>(WeightType::kQ4_0);
   KernelTable faulty = kernels;
-  faulty.multiply_blocks[kIndex] = [](const std::byte* panel, size_t inputs, const Operand& x,
-                                      size_t tokens, float* sums) {
-    kernel_table(Isa::kScalar).multiply_blocks[kIndex](panel, inputs, x, tokens, sums);
+  faulty.multiply_blocks[kIndex] = [](Panels panels, size_t inputs, const Operand& x, size_t tokens,
+                                      float* sums) {
+    kernel_table(Isa::kScalar).multiply_blocks[kIndex](panels, inputs, x, tokens, sums);
     if (tokens == 5) sums[70] = std::nextafter(sums[70], INFINITY);
   };
   EXPECT_TRUE(raises(ErrorKind::kNumeric, "Q4_0 kernel", [&] { check(faulty); }));
