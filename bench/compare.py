@@ -116,7 +116,8 @@ def main() -> None:
     folders = {"llama.cpp": arguments.llama, "ik_llama.cpp": arguments.ik}
     peers = [Peer(folder, arguments.threads, name) for name, folder in folders.items() if folder]
 
-    speeds, memories = [], []
+    speeds: list[Row] = []
+    memories: list[Row] = []
     for job in jobs():
         model = arguments.models / f"{job.model}.gguf"
         if not re.search(arguments.only, " ".join([job.model, *job.titles.values()])):

@@ -30,7 +30,7 @@ class Finished:
 
 
 def run(command: list[object], with_errors: bool = False) -> Finished:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=errors
@@ -39,10 +39,10 @@ def run(command: list[object], with_errors: bool = False) -> Finished:
         seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)
-        log = errors.buffer.read().decode(errors="replace")
+        log = errors.read().decode(errors="replace")
         if process.returncode != 0:
             raise SystemExit(f"{command[0]} failed: {log.strip()[-500:]}")
-        text = output.buffer.read().decode(errors="replace")
+        text = output.read().decode(errors="replace")
         return Finished(text + (log if with_errors else ""), seconds, usage.ru_maxrss * 1024)
 
 
@@ -96,8 +96,9 @@ class Peer:
     def measure(self, model: Path, work: Work) -> Figures:
         if work.follows or work.sequences > 1 or work.generate == 0:
             return self.measure_batched(model, work)
-        repack = ["-rtr", 1] if self.is_ik else []
-        finished = self.bench(model, "-p", work.prompt, "-n", work.generate, *repack)
+        # llama.cpp would warm up with the whole prompt. A short one does, as in ik_llama.cpp.
+        own = ["-rtr", 1] if self.is_ik else ["--no-warmup", "-p", 32]
+        finished = self.bench(model, *own, "-p", work.prompt, "-n", work.generate)
         rows = json.loads(finished.output[finished.output.index("[") :])
         figures = {"prefill" if row["n_prompt"] else "decode": row["avg_ts"] for row in rows}
         return figures | {"memory": finished.peak_bytes}

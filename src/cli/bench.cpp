@@ -117,6 +117,7 @@ int bench(const Arguments& arguments) {
          "--sequences is {}, but a step holds {} tokens; raise --chunk", plan.sequences,
          runtime.chunk_tokens());
   }
+  runtime.report_streaming([](std::string_view text) { notice(text); });
   const ProgressCallback progress = progress_bar();
   runtime.load(progress);
 

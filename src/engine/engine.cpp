@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/host_memory.h"
-#include "base/message_text.h"
 #include "engine/generation_defaults.h"
 #include "engine/model_text.h"
 #include "engine/open_model.h"
@@ -72,12 +71,7 @@ struct Engine::Parts {
         progress(load.progress),
         budgets(scheduler_options(runtime, options)),
         loop(runtime, budgets) {
-    const size_t streamed = runtime.model().weights->streamed_bytes();
-    if (streamed > 0 && !options.weight_bytes && load.notice) {
-      load.notice(fmt::format(
-          "{} of the weights do not fit in the free memory, and will run from their file, slowly",
-          format_bytes(streamed)));
-    }
+    if (load.notice) runtime.report_streaming(load.notice);
     setting = {runtime.kernels(), tokenizer.if_loaded(), defaults.end_tokens,
                std::min(runtime.context_tokens(), loop.scheduler().capacity_tokens())};
     if (setting.tokenizer == nullptr) return;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/host_memory.h"
+#include "base/message_text.h"
 #include "kernels/isa.h"
 #include "kernels/self_check.h"
 
@@ -46,6 +47,13 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options)
     self_check(kernels_, model_.weights->matrix_types(), options.activations);
   model_.weights->limit_panels(options.weight_bytes ? *options.weight_bytes
                                                     : default_panel_bytes(*model_.weights));
+  if (!options.weight_bytes) overflow_bytes_ = model_.weights->streamed_bytes();
+}
+
+void Runtime::report_streaming(FunctionRef<void(std::string_view)> notice) const {
+  if (overflow_bytes_ == 0) return;
+  notice(fmt::format("{} of the weights do not fit in memory, and will run from their file, slowly",
+                     format_bytes(overflow_bytes_)));
 }
 
 void Runtime::load(const ProgressCallback& progress) {

@@ -16,6 +16,9 @@ class Runtime {
   // Checks the options, the model and the kernels, and reads no weight yet.
   Runtime(const Checkpoint& checkpoint, const EngineOptions& options);
 
+  // Says so if weights will run from their file for want of memory.
+  void report_streaming(FunctionRef<void(std::string_view)> notice) const;
+
   // Must be called once, before anything is computed.
   void load(const ProgressCallback& progress);
 
@@ -44,6 +47,7 @@ class Runtime {
   Model model_;
   size_t context_tokens_;
   size_t chunk_tokens_;
+  size_t overflow_bytes_ = 0;  // of the weights
   std::optional<Runner> runner_;
 };
 

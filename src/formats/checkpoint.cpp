@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "formats/file_names.h"
 #include "formats/gguf.h"
 #include "formats/int4_checkpoint.h"
 #include "formats/safetensors.h"
-#include "formats/split_name.h"
 
 namespace lockstep {
 namespace {
@@ -103,8 +103,19 @@ void open_shards(Checkpoint& checkpoint, const fs::path& index_path) {
   }
 }
 
+// AutoGPTQ gives the file a name of its own.
+fs::path single_file(const fs::path& folder) {
+  std::vector<fs::path> others;
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+    if (is_autogptq_name(path.filename().native())) others.push_back(path);
+  }
+  const fs::path usual = folder / "model.safetensors";
+  return !is_present(usual) && others.size() == 1 ? others[0] : usual;
+}
+
 void open_tensors(Checkpoint& checkpoint) {
-  const fs::path single = checkpoint.path / "model.safetensors";
+  const fs::path single = single_file(checkpoint.path);
   const fs::path index = checkpoint.path / "model.safetensors.index.json";
   if (is_present(single)) {
     checkpoint.tensors = open_safetensors(checkpoint, single);
@@ -149,7 +160,7 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
 }
 
 std::optional<Int4Scheme> int4_scheme_of(const Checkpoint& checkpoint) {
-  const std::optional<Int4Scheme> scheme =
+  std::optional<Int4Scheme> scheme =
       with_subject(checkpoint.path.native(), [&] { return read_int4_scheme(checkpoint.settings); });
   const fs::path apart = checkpoint.path / "quantize_config.json";
   if (scheme || !is_present(apart)) return scheme;

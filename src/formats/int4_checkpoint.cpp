@@ -106,7 +106,7 @@ Parts take_gptq_or_awq(const Int4Scheme& scheme, Module& module) {
 }
 
 // Values and zero points are both signed, and stored plus 8, which cancels.
-Parts take_compressed_tensors(Module& module) {
+Parts take_compressed_tensors(const Int4Scheme& scheme, Module& module) {
   const StoredTensor scales = module.take_scales("weight_scale");
   const size_t outputs = scales.shape[0];
   const size_t groups = scales.shape[1];
@@ -128,7 +128,7 @@ Parts take_compressed_tensors(Module& module) {
   const size_t words = divide_up(std::min<size_t>(tensor.inputs, SIZE_MAX / 2), 8);
   tensor.quants = {module.take_words("weight_packed", {outputs, words}), Packing::kAlongInputs, 1,
                    words};
-  if (module.has("weight_zero_point")) {
+  if (scheme.has_zero_points || module.has("weight_zero_point")) {
     tensor.zeros = {module.take_words("weight_zero_point", {divide_up(outputs, 8), groups}),
                     Packing::kAlongOutputs, 1, groups};
     tensor.zero_points = Int4Tensor::ZeroPoints::kAsStored;
@@ -136,11 +136,26 @@ Parts take_compressed_tensors(Module& module) {
   return {tensor, outputs, groups, "weight_g_idx"};
 }
 
-// Modules may have group sizes of their own, which only their shapes tell.
+// Modules may have group sizes of their own, and a short last group. Their shapes tell which of the
+// sizes in the settings is theirs.
+size_t group_size(const Int4Scheme& scheme, const Module& module, const Parts& parts) {
+  const size_t inputs = parts.tensor.inputs;
+  if (parts.groups == 1) return inputs;
+  std::vector<size_t> sizes;
+  std::copy_if(scheme.group_sizes.begin(), scheme.group_sizes.end(), std::back_inserter(sizes),
+               [&](size_t size) { return divide_up(inputs, size) == parts.groups; });
+  if (sizes.size() != 1) {
+    fail(ErrorKind::kCorrupt,
+         "{} has {} inputs in {} groups, which {} group_size in the settings gives",
+         module.name("weight"), inputs, parts.groups, sizes.empty() ? "no" : "more than one");
+  }
+  return sizes[0];
+}
+
 std::vector<uint32_t> take_groups(const Int4Scheme& scheme, Module& module, const Parts& parts) {
   const size_t inputs = parts.tensor.inputs;
   std::vector<uint32_t> groups(inputs);
-  if (module.has(parts.indices)) {
+  if (scheme.has_group_indices || module.has(parts.indices)) {
     const std::string_view words = module.take_words(parts.indices, {inputs});
     std::memcpy(groups.data(), words.data(), words.size());
     const uint32_t last = *std::max_element(groups.begin(), groups.end());
@@ -150,12 +165,7 @@ std::vector<uint32_t> take_groups(const Int4Scheme& scheme, Module& module, cons
     }
     return groups;
   }
-  const bool is_as_stated = scheme.group > 0 && divide_up(inputs, scheme.group) == parts.groups;
-  if (!is_as_stated && inputs % parts.groups != 0) {
-    fail(ErrorKind::kCorrupt, "the {} inputs of {} do not make {} equal groups", inputs,
-         module.name("weight"), parts.groups);
-  }
-  const size_t size = is_as_stated ? scheme.group : inputs / parts.groups;
+  const size_t size = group_size(scheme, module, parts);
   for (size_t i = 0; i < inputs; ++i) groups[i] = static_cast<uint32_t>(i / size);
   return groups;
 }
@@ -163,8 +173,9 @@ std::vector<uint32_t> take_groups(const Int4Scheme& scheme, Module& module, cons
 void gather(const Int4Scheme& scheme, const std::string& prefix, const MappedFile* file,
             TensorMap& tensors) {
   Module module(prefix, tensors);
-  Parts parts = scheme.layout == Layout::kCompressedTensors ? take_compressed_tensors(module)
-                                                            : take_gptq_or_awq(scheme, module);
+  Parts parts = scheme.layout == Layout::kCompressedTensors
+                    ? take_compressed_tensors(scheme, module)
+                    : take_gptq_or_awq(scheme, module);
   if (!parts.tensor.sort_by_group(take_groups(scheme, module, parts))) {
     fail(ErrorKind::kUnsupported, "the groups of {} are not multiples of 32 inputs",
          module.name("weight"));

@@ -39,70 +39,104 @@ struct Section {
     if (bits != 4) refuse(key, std::to_string(bits), "four bits");
   }
 
-  void require_absent(const std::string& key, std::string_view supported) const {
-    if (!values.keys_under(prefix + key + ".").empty()) refuse(key, "set", supported);
+  [[nodiscard]] bool is_on(const std::string& key) const {
+    return values.flag(prefix + key) == true;
   }
 
-  [[nodiscard]] size_t group() const {
-    const int64_t size = values.integer(prefix + "group_size").value_or(-1);
-    if (size == -1) return 0;
-    if (size < 32 || size > INT32_MAX || size % 32 != 0) {
-      refuse("group_size", std::to_string(size), "multiples of 32, and -1");
+  // The key itself, if it has a plain value, or else those within its list or object.
+  [[nodiscard]] std::vector<std::string> keys_of(const std::string& key) const {
+    if (values.contains(prefix + key)) return {key};
+    std::vector<std::string> keys;
+    for (const std::string_view full : values.keys_starting_with(prefix + key + ".")) {
+      keys.emplace_back(full.substr(prefix.size()));
     }
-    return static_cast<size_t>(size);
+    return keys;
+  }
+
+  void require_absent(const std::string& key, std::string_view supported) const {
+    if (!keys_of(key).empty()) refuse(key, "set", supported);
   }
 };
 
-Int4Scheme read_gptq(const Section& section) {
+// What every method has to meet.
+Int4Scheme read_common(const Section& section, Layout layout, ZeroPoints zero_points) {
   section.require_four("bits");
+  for (const char* key : {"rotation", "rotation_config", "spinquant_config", "transform_config"}) {
+    section.require_absent(key, "weights without rotations");
+  }
+  Int4Scheme scheme = {layout, zero_points};
+  for (const std::string_view full : section.values.keys_starting_with(section.prefix)) {
+    const std::string key(full.substr(section.prefix.size()));
+    if (key != "group_size" && !key.ends_with(".group_size")) continue;
+    const int64_t size = section.values.integer(full).value_or(-1);
+    if (size == -1) continue;
+    if (size < 32 || size > INT32_MAX || size % 32 != 0) {
+      section.refuse(key, std::to_string(size), "multiples of 32, and -1");
+    }
+    scheme.group_sizes.insert(static_cast<size_t>(size));
+  }
+  return scheme;
+}
+
+Int4Scheme read_gptq(const Section& section) {
   section.require("pack_dtype", "int32");
   const std::string format =
-      section.values.flag(section.prefix + "is_marlin_format") == true
+      section.is_on("is_marlin_format")
           ? "marlin"
           : section.word("checkpoint_format", section.word("format", "gptq"));
-  if (format == "gptq_v2") return {Layout::kGptq, ZeroPoints::kAsStored, section.group()};
-  if (format != "gptq") section.refuse("checkpoint_format", excerpt(format), "gptq and gptq_v2");
+  if (format != "gptq" && format != "gptq_v2") {
+    section.refuse("checkpoint_format", excerpt(format), "gptq and gptq_v2");
+  }
+  ZeroPoints zero_points = ZeroPoints::kPlusOne;
   // GPTQModel takes the ones off a whole word, so a zero point of 0 borrows from its neighbour.
-  const bool borrows = section.word("meta.quantizer.0", "").starts_with("gptqmodel");
-  return {Layout::kGptq, borrows ? ZeroPoints::kPlusOneWithCarries : ZeroPoints::kPlusOne,
-          section.group()};
+  for (const std::string& key : section.keys_of("meta.quantizer")) {
+    if (section.word(key, "").starts_with("gptqmodel"))
+      zero_points = ZeroPoints::kPlusOneWithCarries;
+  }
+  Int4Scheme scheme =
+      read_common(section, Layout::kGptq, format == "gptq" ? zero_points : ZeroPoints::kAsStored);
+  scheme.has_group_indices = section.is_on("desc_act") && !section.is_on("static_groups");
+  return scheme;
 }
 
 Int4Scheme read_awq(const Section& section) {
-  section.require_four("bits");
   section.require("version", "gemm");
-  return {Layout::kAwq, ZeroPoints::kAsStored, section.group()};
+  return read_common(section, Layout::kAwq, ZeroPoints::kAsStored);
 }
 
 // AutoRound has no layout of its own, and names the one that it took.
 Int4Scheme read_auto_round(const Section& section) {
-  section.require_four("bits");
   section.require("data_type", "int");
-  const std::string format = section.word("packing_format", "auto_round:auto_gptq");
-  if (format == "auto_round:auto_awq") return read_awq(section);
-  if (format == "auto_round:auto_gptq")
-    return {Layout::kGptq, ZeroPoints::kPlusOne, section.group()};
+  const std::string format = section.word("packing_format", "auto");
+  if (format == "auto_round:auto_awq" || format == "auto_round:awq") return read_awq(section);
+  if (format == "auto_round:auto_gptq" || format == "auto_round:gptq" || format == "auto") {
+    return read_common(section, Layout::kGptq, ZeroPoints::kPlusOne);
+  }
   if (format != "auto_round" && format != "auto_round:gptqmodel") {
     section.refuse("packing_format", excerpt(format), "its GPTQ and AWQ layouts");
   }
-  return {Layout::kGptq, ZeroPoints::kAsStored, section.group()};
+  return read_common(section, Layout::kGptq, ZeroPoints::kAsStored);
 }
 
 Int4Scheme read_compressed_tensors(const Section& section) {
   section.require("format", "pack-quantized");
-  section.require_absent("transform_config", "weights without transforms");
   section.require_absent("kv_cache_scheme", "only quantised weights");
-  Int4Scheme scheme = {Layout::kCompressedTensors};
-  const std::string groups = section.prefix + "config_groups.";
-  for (const std::string& name : section.values.keys_under(groups)) {
-    const Section group = {section.values, groups + name + "."};
+  Int4Scheme scheme = read_common(section, Layout::kCompressedTensors, ZeroPoints::kAsStored);
+  std::set<std::string> groups;
+  for (const std::string& key : section.keys_of("config_groups")) {
+    groups.insert(key.substr(0, key.find('.', key.find('.') + 1)));
+  }
+  scheme.has_group_indices = scheme.has_zero_points = !groups.empty();
+  for (const std::string& name : groups) {
+    const Section group = {section.values, section.prefix + name + "."};
     group.require_absent("input_activations", "only quantised weights");
     group.require_absent("output_activations", "only quantised weights");
     const Section weights = {section.values, group.prefix + "weights."};
     weights.require_four("num_bits");
     weights.require("type", "int");
     if (weights.word("strategy", "") != "channel") weights.require("strategy", "group");
-    scheme.group = std::max(scheme.group, weights.group());
+    scheme.has_zero_points &= section.values.flag(weights.prefix + "symmetric") == false;
+    scheme.has_group_indices &= section.values.has_text(weights.prefix + "actorder", "group");
   }
   return scheme;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "formats/int4_tensor.h"
 #include "formats/metadata.h"
@@ -13,7 +14,10 @@ struct Int4Scheme {
 
   Layout layout;
   Int4Tensor::ZeroPoints zero_points = Int4Tensor::ZeroPoints::kAsStored;
-  size_t group = 0;  // inputs with one scale; 0 for all, or where the tensors have to tell
+  std::set<size_t> group_sizes;  // all that the settings name, for the model or for a module
+  // Whether every module has these tensors, which are otherwise optional.
+  bool has_group_indices = false;
+  bool has_zero_points = false;
 };
 
 // From config.json's `quantization_config`; nothing if there is none. Raises kUnsupported for a

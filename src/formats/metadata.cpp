@@ -84,14 +84,19 @@ bool Metadata::insert(std::string key, Value value) {
 
 bool Metadata::contains(std::string_view key) const { return values_.find(key) != values_.end(); }
 
-std::set<std::string> Metadata::keys_under(std::string_view prefix) const {
-  std::set<std::string> names;
+bool Metadata::has_text(std::string_view key, std::string_view text) const {
+  const auto found = values_.find(key);
+  const auto* value = found != values_.end() ? std::get_if<std::string>(&found->second) : nullptr;
+  return value != nullptr && *value == text;
+}
+
+std::vector<std::string_view> Metadata::keys_starting_with(std::string_view prefix) const {
+  std::vector<std::string_view> keys;
   for (auto at = values_.lower_bound(prefix); at != values_.end() && at->first.starts_with(prefix);
        ++at) {
-    const std::string rest = at->first.substr(prefix.size());
-    names.insert(rest.substr(0, rest.find('.')));
+    keys.emplace_back(at->first);
   }
-  return names;
+  return keys;
 }
 
 template <class T>

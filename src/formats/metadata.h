@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,8 +23,9 @@ class Metadata {
   bool insert(std::string key, Value value);
 
   [[nodiscard]] bool contains(std::string_view key) const;
-  // What follows `prefix` in the keys that start with it, up to the next dot.
-  [[nodiscard]] std::set<std::string> keys_under(std::string_view prefix) const;
+  // False, and no error, for a value of another type.
+  [[nodiscard]] bool has_text(std::string_view key, std::string_view text) const;
+  [[nodiscard]] std::vector<std::string_view> keys_starting_with(std::string_view prefix) const;
   [[nodiscard]] std::optional<bool> flag(std::string_view key) const;
   [[nodiscard]] std::optional<int64_t> integer(std::string_view key) const;
   // A finite number; integers count.

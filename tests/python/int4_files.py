@@ -41,7 +41,7 @@ class Packing:
             "sym": self.symmetric,
             "desc_act": self.desc_act,
             "checkpoint_format": "gptq_v2" if self.layout == "gptq_v2" else "gptq",
-            "meta": {"quantizer": [f"{self.layout}:1.0"]},
+            "meta": {"quantizer": ["optimum:1.0", f"{self.layout}:1.0"]},
         }
 
 

@@ -87,6 +87,13 @@ def test_hybrids_of_any_width_can_be_packed(lockstep, tmp_path, name):
     )
 
 
+def test_zero_points_are_never_guessed(lockstep, tmp_path):
+    model = build_model(CASES["llama-blocks"])
+    folder, _ = write_packed(model, Packing(CT, 32, symmetric=True), tmp_path)
+    edit_json(folder / "config.json", quantization_config=Packing(CT, 32).config())
+    assert_refused(lockstep.attempt("info", folder), CORRUPT, "weight_zero_point", "missing")
+
+
 def written_by_auto_round():
     folders = [Path(__file__).resolve().parents[1] / "fixtures" / "int4"]
     folders += map(Path, filter(None, [os.environ.get("LOCKSTEP_INT4_MODELS")]))
@@ -121,12 +128,23 @@ class TestOneCheckpoint:
         (folder / "changed").replace(folder / "model.safetensors")
 
     def test_the_older_form_gives_the_same_bits(self, lockstep, original, folder):
-        """It has its settings apart, biases of zero and no g_idx."""
+        """It has its settings apart, another name, biases of zero and no g_idx."""
         (folder / "quantize_config.json").write_text(json.dumps({"bits": 4, "group_size": 32}))
         edit_json(folder / "config.json", quantization_config=None)
         self.change(folder, "bias", lambda _: torch.zeros(96, dtype=torch.float16))
         self.change(folder, "g_idx", lambda _: None)
+        (folder / "model.safetensors").rename(folder / "gptq_model-4bit-32g.safetensors")
         assert_same_bits(lockstep.logits(folder, [1, 2]), lockstep.logits(original, [1, 2]))
+
+    @pytest.mark.parametrize(
+        ("changes", "phrase"),
+        [({"desc_act": True}, "g_idx' is missing"), ({"group_size": 64}, "no group_size")],
+    )
+    def test_groups_are_never_guessed(self, lockstep, folder, changes, phrase):
+        self.change(folder, "g_idx", lambda _: None)
+        config = Packing("gptq", 32).config() | changes
+        edit_json(folder / "config.json", quantization_config=config)
+        assert_refused(lockstep.attempt("info", folder), CORRUPT, self.MODULE, phrase)
 
     @pytest.mark.parametrize(
         ("part", "change", "code", "phrase"),
@@ -149,6 +167,7 @@ class TestOneCheckpoint:
         ("changes", "phrases"),
         [
             ({"bits": 8}, ["bits", "is 8"]),
+            ({"rotation": "hadamard"}, ["rotation"]),
             ({"group_size": 48}, ["group_size", "is 48"]),
             ({"checkpoint_format": "marlin"}, ["'marlin'"]),
             ({"quant_method": "awq", "version": "gemv"}, ["'gemv'"]),

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "formats/split_name.h"
+#include "formats/file_names.h"
 
 namespace lockstep::hub {
 namespace {
@@ -40,7 +40,19 @@ bool is_gguf_model(const RemoteFile& file) {
          (!split || split->part == 1);
 }
 
-bool is_split(const RemoteFile& file) { return parse_split_name(file.path).has_value(); }
+// A drafter or calibration data, which may carry the same type in its name as the model.
+bool is_companion(const RemoteFile& file) {
+  const std::string name = lower_case(file.path.substr(file.path.rfind('/') + 1));
+  return name.starts_with("mtp-") || name.starts_with("eagle3-") || name.starts_with("dflash-") ||
+         name.starts_with("imatrix");
+}
+
+const RemoteFile* find_single_file(const Listing& listing) {
+  if (const RemoteFile* usual = find_file(listing, "model.safetensors")) return usual;
+  const auto is_other = [](const RemoteFile& file) { return is_autogptq_name(file.path); };
+  if (std::count_if(listing.begin(), listing.end(), is_other) != 1) return nullptr;
+  return &*std::find_if(listing.begin(), listing.end(), is_other);
+}
 
 bool is_type_name(std::string_view word) {
   const std::string name = lower_case(word);
@@ -105,8 +117,14 @@ RemoteFile choose_gguf(const ModelId& id, const Listing& files) {
     fail(ErrorKind::kNotFound, "{} has no GGUF file of type {}; it has {}", id.repository,
          excerpt(id.gguf_tag), list_of(files, Naming::kTags));
   }
+  if (!std::all_of(matches.begin(), matches.end(), is_companion))
+    std::erase_if(matches, is_companion);
   // Some repositories have a model both whole and in parts.
-  if (!std::all_of(matches.begin(), matches.end(), is_split)) std::erase_if(matches, is_split);
+  const Listing all = matches;
+  std::erase_if(matches, [&](const RemoteFile& file) {
+    const std::optional<SplitName> split = parse_split_name(file.path);
+    return split && find_file(all, split->stem + ".gguf") != nullptr;
+  });
   if (matches.size() > 1) {
     fail(ErrorKind::kInvalidArgument, "{0} matches several files; choose one as {1}:FILE from {2}",
          excerpt(id.gguf_tag), id.repository, list_of(matches, Naming::kPaths));
@@ -141,7 +159,7 @@ Listing parts_of(const ModelId& id, const RemoteFile& first, const Listing& list
 }  // namespace
 
 FileChoice choose_files(const ModelId& id, const Listing& listing, HubFiles wanted) {
-  const RemoteFile* single = find_file(listing, "model.safetensors");
+  const RemoteFile* single = find_single_file(listing);
   const RemoteFile* index = find_file(listing, kShardIndex);
   const bool has_safetensors = single != nullptr || index != nullptr;
   Listing gguf_files;

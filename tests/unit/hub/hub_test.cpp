@@ -144,6 +144,17 @@ TEST(HubFileChoice, ASplitGgufTakesAllItsPartsUnlessItAlsoComesWhole) {
   EXPECT_EQ(paths_of(choose("a/b:Q8_0", paths).weights), "m-Q8_0.gguf");
 }
 
+TEST(HubFileChoice, ADrafterIsNotTakenForItsModel) {
+  const Names paths = {"m-Q8_0-00001-of-00001.gguf", "MTP/mtp-m-Q8_0.gguf"};
+  EXPECT_EQ(paths_of(choose("a/b:Q8_0", paths).weights), paths[0]);
+  EXPECT_EQ(paths_of(choose("a/b:MTP/mtp-m-Q8_0.gguf", paths).weights), paths[1]);
+}
+
+TEST(HubFileChoice, AutoGptqNamesItsWeightsDifferently) {
+  const Names paths = {"config.json", "gptq_model-4bit-128g.safetensors"};
+  EXPECT_EQ(paths_of(choose("a/b", paths).weights), paths[1]);
+}
+
 TEST(HubHttp, AnOriginIsTheSchemeHostAndPort) {
   EXPECT_EQ(origin_of("https://Hub.test/a?b"), "https://hub.test:443");
   EXPECT_EQ(origin_of("http://hub.test@other.test:81/"), "http://other.test:81");

@@ -1,4 +1,4 @@
-// The names of a split GGUF model's files, as in "model-00002-of-00005.gguf".
+// What the names of weight files say, on disk and on the hub.
 #pragma once
 
 #include <fmt/core.h>
@@ -9,6 +9,12 @@
 
 namespace lockstep {
 
+// As in "gptq_model-4bit-128g.safetensors".
+inline bool is_autogptq_name(std::string_view name) {
+  return name.starts_with("gptq_model-") && name.ends_with("g.safetensors");
+}
+
+// One file of a split GGUF model, as in "model-00002-of-00005.gguf".
 struct SplitName {
   std::string stem;
   size_t part;  // from 1
