@@ -12,7 +12,6 @@
 #include "engine/step_loop.h"
 
 namespace lockstep {
-namespace {
 
 // A part that some requests can do without. If it fails to load, only the others hear of it.
 template <class T>
@@ -36,6 +35,8 @@ class Attempt {
   std::optional<T> value_;
   std::optional<Error> error_;
 };
+
+namespace {
 
 // A fifth of what the weights leave is left in turn, for scratch memory and for other programs.
 SchedulerOptions scheduler_options(const Runtime& runtime, const EngineOptions& options) {

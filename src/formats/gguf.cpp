@@ -14,7 +14,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr uint64_t kMaxEntries = 1 << 20;    // of settings, and of tensors
 constexpr uint64_t kMaxListItems = 1 << 24;  // in all lists together
-constexpr uint32_t kMaxDimensions = 4;
+constexpr uint32_t kMaxGgufDimensions = 4;
 
 enum class ValueType : uint32_t {
   kU8,
@@ -168,9 +168,9 @@ class Parser {
   Placement read_tensor(TensorMap& tensors) {
     const std::string_view name = read_string();
     const auto dimensions = read<uint32_t>();
-    if (dimensions > kMaxDimensions) {
+    if (dimensions > kMaxGgufDimensions) {
       fail(ErrorKind::kCorrupt, "tensor {} claims {} dimensions; GGUF allows {}", excerpt(name),
-           dimensions, kMaxDimensions);
+           dimensions, kMaxGgufDimensions);
     }
     StoredTensor tensor;
     tensor.shape.resize(dimensions);

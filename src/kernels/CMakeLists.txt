@@ -8,6 +8,7 @@ set_source_files_properties(matrix.cpp PROPERTIES COMPILE_OPTIONS -O3)
 # tuned_kernels(ISA flags...): the tuned kernels, compiled for one instruction set.
 function(tuned_kernels isa)
   add_library(lockstep_${isa} OBJECT ${tuned})
+  set_target_properties(lockstep_${isa} PROPERTIES UNITY_BUILD OFF)
   target_compile_definitions(lockstep_${isa} PRIVATE LOCKSTEP_ISA=${isa} HWY_COMPILE_ONLY_STATIC
                              HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
   if(LOCKSTEP_SANITIZE OR LOCKSTEP_THREAD_SANITIZE)

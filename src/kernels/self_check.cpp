@@ -152,41 +152,41 @@ std::string_view KernelComparison::differing_row_operation(const std::vector<flo
   const std::vector<float> other = random_floats(n, 1);
   const float* y = other.data();
   std::string_view differing;
-  using Table = const KernelTable&;
-  const auto compare = [&](std::string_view name, FunctionRef<void(Table, float*)> operation) {
+  using Kernels = const KernelTable&;
+  const auto compare = [&](std::string_view name, FunctionRef<void(Kernels, float*)> operation) {
     std::vector<float> expected = x;
     std::vector<float> found = x;
     operation(definitions_, expected.data());
     operation(kernels_, found.data());
     if (!same_bits(found, expected)) differing = name;
   };
-  compare("rms_norm", [&](Table k, float* v) { k.rms_norm(v, y, 1e-5f, n, v); });
-  compare("layer_norm", [&](Table k, float* v) { k.layer_norm(v, y, 1e-5f, n, v); });
-  compare("add", [&](Table k, float* v) { k.add(v, y, n); });
-  compare("multiply_by", [&](Table k, float* v) { k.multiply_by(v, y, n); });
-  compare("scale", [&](Table k, float* v) { k.scale(v, 0.3f, n); });
-  compare("exp", [&](Table k, float* v) { k.exp(v, n); });
-  compare("silu", [&](Table k, float* v) { k.silu(v, n); });
-  compare("gelu", [&](Table k, float* v) { k.gelu(v, n); });
-  compare("sigmoid", [&](Table k, float* v) { k.sigmoid(v, n); });
-  compare("tanh", [&](Table k, float* v) { k.tanh(v, n); });
-  compare("limit", [&](Table k, float* v) { k.limit(v, 0, 2.5f, n); });
-  compare("flush_tiny_state", [&](Table k, float* v) { k.flush_tiny_state(v, n); });
-  compare("convolve", [&](Table k, float* v) {
+  compare("rms_norm", [&](Kernels k, float* v) { k.rms_norm(v, y, 1e-5f, n, v); });
+  compare("layer_norm", [&](Kernels k, float* v) { k.layer_norm(v, y, 1e-5f, n, v); });
+  compare("add", [&](Kernels k, float* v) { k.add(v, y, n); });
+  compare("multiply_by", [&](Kernels k, float* v) { k.multiply_by(v, y, n); });
+  compare("scale", [&](Kernels k, float* v) { k.scale(v, 0.3f, n); });
+  compare("exp", [&](Kernels k, float* v) { k.exp(v, n); });
+  compare("silu", [&](Kernels k, float* v) { k.silu(v, n); });
+  compare("gelu", [&](Kernels k, float* v) { k.gelu(v, n); });
+  compare("sigmoid", [&](Kernels k, float* v) { k.sigmoid(v, n); });
+  compare("tanh", [&](Kernels k, float* v) { k.tanh(v, n); });
+  compare("limit", [&](Kernels k, float* v) { k.limit(v, 0, 2.5f, n); });
+  compare("flush_tiny_state", [&](Kernels k, float* v) { k.flush_tiny_state(v, n); });
+  compare("convolve", [&](Kernels k, float* v) {
     const float* inputs[] = {x.data(), x.data() + n / 3, x.data() + n / 2};
     k.convolve(inputs, y, 3, n / 3, v);
   });
-  compare("rotate", [&](Table k, float* v) { k.rotate(v, y, y + n / 2, n / 2); });
-  compare("clamp", [&](Table k, float* v) { k.clamp(v, 2.5f, n); });
-  compare("all_finite", [&](Table k, float* v) { *v = k.all_finite(v, n) ? 1 : 0; });
-  compare("largest", [&](Table k, float* v) {
+  compare("rotate", [&](Kernels k, float* v) { k.rotate(v, y, y + n / 2, n / 2); });
+  compare("clamp", [&](Kernels k, float* v) { k.clamp(v, 2.5f, n); });
+  compare("all_finite", [&](Kernels k, float* v) { *v = k.all_finite(v, n) ? 1 : 0; });
+  compare("largest", [&](Kernels k, float* v) {
     k.clamp(v, INFINITY, n);
     *v = k.largest(v, n);
   });
   for (size_t size = 2; size <= n; size *= 4) {
-    compare("hadamard", [&](Table k, float* v) { k.hadamard(v, size, n / size * size); });
+    compare("hadamard", [&](Kernels k, float* v) { k.hadamard(v, size, n / size * size); });
   }
-  compare("to_halves", [&](Table k, float* v) {
+  compare("to_halves", [&](Kernels k, float* v) {
     std::vector<Half> halves(n);
     k.to_halves(v, n, halves.data());
     for (size_t i = 0; i < n; ++i) v[i] = widen(halves[i]);

@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-MambaSettings mamba_settings(const ModelBuilder& builder, const Decoder& decoder) {
+MambaSettings granite_mamba_settings(const ModelBuilder& builder, const Decoder& decoder) {
   const Settings& settings = builder.settings();
   const size_t inner = settings.size({"mamba_expand", "ssm.inner_size"}, kMaxWidth, 2);
   return {.heads = settings.size({"mamba_n_heads", "ssm.time_step_rank"}, kMaxHeads),
@@ -72,7 +72,7 @@ void build_granite_hybrid(ModelBuilder& builder) {
     if (kind ? *kind == "linear_attention" || *kind == "mamba"
              : builder.has_tensor(mamba + Name{"A_log", "ssm_a"})) {
       builder.add_layer<Mamba>(
-          read_mamba(builder, mamba, branch, mamba_settings(builder, decoder)));
+          read_mamba(builder, mamba, branch, granite_mamba_settings(builder, decoder)));
     } else {
       SelfAttentionParts parts = decoder.attention(index, branch, attention);
       parts.scale = multiplier({"attention_multiplier", "attention.scale"});

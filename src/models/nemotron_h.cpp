@@ -38,7 +38,7 @@ std::string read_pattern(const ModelBuilder& builder) {
   return pattern;
 }
 
-MambaSettings mamba_settings(const ModelBuilder& builder, const Decoder& decoder) {
+MambaSettings nemotron_mamba_settings(const ModelBuilder& builder, const Decoder& decoder) {
   const Settings& settings = builder.settings();
   const size_t heads = settings.size({"mamba_num_heads", "ssm.time_step_rank"}, kMaxHeads);
   const size_t stated = settings.size({"mamba_head_dim", "ssm.inner_size"}, kMaxWidth);
@@ -76,7 +76,7 @@ void build_nemotron_h(ModelBuilder& builder) {
     const Name mixer = Decoder::in_block(index, {"mixer.", ""});
     if (pattern[index] == 'M') {
       builder.add_layer<Mamba>(
-          read_mamba(builder, mixer, branch, mamba_settings(builder, decoder)));
+          read_mamba(builder, mixer, branch, nemotron_mamba_settings(builder, decoder)));
     } else if (pattern[index] == '*') {
       builder.add_layer<SelfAttention>(decoder.attention(index, branch, {.module = "mixer"}));
     } else {

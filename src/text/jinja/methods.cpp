@@ -13,7 +13,7 @@ namespace lockstep::jinja {
 namespace {
 
 template <Case kTarget>
-Value in_case(const Call& call) {
+Value case_method(const Call& call) {
   return change_case(call.budget, call.subject.as_text(), kTarget);
 }
 
@@ -132,7 +132,7 @@ Value partition(const Call& call) {
   return Value(std::move(parts), Kind::kTuple);
 }
 
-Value join(const Call& call) {
+Value join_method(const Call& call) {
   const Items items(call.budget, call[0]);
   Text text(call.budget);
   for (size_t i = 0; i < items.size(); ++i) {
@@ -142,7 +142,7 @@ Value join(const Call& call) {
   return Value(std::move(text));
 }
 
-Value format(const Call& call) {
+Value format_method(const Call& call) {
   const Dict no_keywords(call.budget);
   const std::optional<Dict>& named = call.arguments.named;
   return format_braces(call.budget, call.subject.as_text(), call.arguments.positional,
@@ -184,7 +184,7 @@ Value index_of_item(const Call& call) {
   fail(ErrorKind::kInvalidArgument, "the value is not in the list");
 }
 
-Value count_items(const Call& call) {
+Value count_items_method(const Call& call) {
   size_t count = 0;
   for (const Value& item : call.subject.as_list())
     count += equal(call.budget, item, call[0]) ? 1 : 0;
@@ -215,12 +215,12 @@ Value changed(const Call& call) {
 }
 
 constexpr auto kStringMethods = std::to_array<Builtin>({
-    {"capitalize", in_case<Case::kCapitalized>},
+    {"capitalize", case_method<Case::kCapitalized>},
     {"center", padded<Side::kBoth>, 1, {"width", "fillchar"}},
     {"count", count_parts, 1, {"sub", "start", "end"}},
     {"endswith", has_end<Side::kRight>, 1, {"suffix", "start", "end"}},
     {"find", position<Side::kLeft, false>, 1, {"sub", "start", "end"}},
-    {"format", format, kVariadic},
+    {"format", format_method, kVariadic},
     {"index", position<Side::kLeft, true>, 1, {"sub", "start", "end"}},
     {"isalnum", is_all<is_alphanumeric>},
     {"isalpha", is_all<is_letter>},
@@ -229,9 +229,9 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"islower", has_case<is_lower, is_upper>},
     {"isspace", is_all<is_space>},
     {"isupper", has_case<is_upper, is_lower>},
-    {"join", join, 1, {"iterable"}},
+    {"join", join_method, 1, {"iterable"}},
     {"ljust", padded<Side::kRight>, 1, {"width", "fillchar"}},
-    {"lower", in_case<Case::kLower>},
+    {"lower", case_method<Case::kLower>},
     {"lstrip", stripped<Side::kLeft>, 0, {"chars"}},
     {"partition", partition<Side::kLeft>, 1, {"sep"}},
     {"removeprefix", without_end<Side::kLeft>, 1, {"prefix"}},
@@ -247,8 +247,8 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"splitlines", lines, 0, {"keepends"}},
     {"startswith", has_end<Side::kLeft>, 1, {"prefix", "start", "end"}},
     {"strip", stripped<Side::kBoth>, 0, {"chars"}},
-    {"title", in_case<Case::kTitle>},
-    {"upper", in_case<Case::kUpper>},
+    {"title", case_method<Case::kTitle>},
+    {"upper", case_method<Case::kUpper>},
     {"zfill", zero_filled, 1, {"width"}},
     {"casefold", nullptr},
     {"encode", nullptr},
@@ -266,7 +266,7 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
 
 constexpr auto kListMethods = std::to_array<Builtin>({
     {"copy", itself},
-    {"count", count_items, 1, {"value"}},
+    {"count", count_items_method, 1, {"value"}},
     {"index", index_of_item, 1, {"value"}},
 });
 

@@ -214,7 +214,7 @@ Value round_number(const Call& call) {
       (method.as_bytes() == "ceil" ? std::ceil(scaled) : std::floor(scaled)) / scale + 0.0);
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kScalarFilters = std::to_array<Builtin>({
     {"abs", absolute},
     {"capitalize", in_case<Case::kCapitalized>},
     {"center", center, 0, {"width"}},
@@ -242,6 +242,8 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-const Builtin* find_scalar_filter(std::string_view name) { return find_builtin(kFilters, name); }
+const Builtin* find_scalar_filter(std::string_view name) {
+  return find_builtin(kScalarFilters, name);
+}
 
 }  // namespace lockstep::jinja

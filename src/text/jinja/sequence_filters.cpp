@@ -256,7 +256,7 @@ Value select(const Call& call) {
   return Value(std::move(list), Kind::kGenerator);
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSequenceFilters = std::to_array<Builtin>({
     {"batch", batch, 1, {"linecount", "fill_with"}},
     {"count", count_items},
     {"dictsort", sort_dict, 0, {"case_sensitive", "by", "reverse"}},
@@ -281,6 +281,8 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+const Builtin* find_sequence_filter(std::string_view name) {
+  return find_builtin(kSequenceFilters, name);
+}
 
 }  // namespace lockstep::jinja

@@ -9,8 +9,6 @@
 namespace lockstep {
 namespace {
 
-using Kind = DecoderStep::Kind;
-
 std::string replace_all(std::string_view text, std::string_view target,
                         std::string_view replacement) {
   std::string out;
@@ -49,14 +47,14 @@ void DecoderChain::feed(size_t index, std::string piece) {
   Stage& stage = stages_[index];
   const DecoderStep& step = *stage.step;
   switch (step.kind) {
-    case Kind::kSpaceBetween:
+    case DecoderStep::Kind::kSpaceBetween:
       if (!std::exchange(stage.at_start, false)) piece.insert(0, 1, ' ');
       break;
-    case Kind::kByteLevel:
+    case DecoderStep::Kind::kByteLevel:
       stage.held += from_stand_ins(piece).value_or(piece);
       piece = take_text(stage.held);
       break;
-    case Kind::kByteFallback:
+    case DecoderStep::Kind::kByteFallback:
       // One bad byte spoils its whole run, so none of the run is known until it ends.
       if (const std::optional<uint8_t> byte = from_byte_token(piece)) {
         stage.held += static_cast<char>(*byte);
@@ -64,17 +62,17 @@ void DecoderChain::feed(size_t index, std::string piece) {
       }
       release(index);
       break;
-    case Kind::kFuse:
+    case DecoderStep::Kind::kFuse:
       break;
-    case Kind::kReplace:
+    case DecoderStep::Kind::kReplace:
       piece = replace_all(piece, step.target, step.replacement);
       break;
-    case Kind::kMetaspace: {
+    case DecoderStep::Kind::kMetaspace: {
       const bool drops = std::exchange(stage.at_start, false) && step.leading > 0;
       piece = replace_all(piece, step.target, drops ? "" : " ");
       break;
     }
-    case Kind::kStrip:
+    case DecoderStep::Kind::kStrip:
       piece = strip(stage, piece);
       break;
   }
@@ -83,10 +81,10 @@ void DecoderChain::feed(size_t index, std::string piece) {
 
 void DecoderChain::release(size_t index) {
   std::string held = std::exchange(stages_[index].held, {});
-  const Kind kind = stages_[index].step->kind;
-  if (held.empty() || kind == Kind::kStrip) return;
+  const DecoderStep::Kind kind = stages_[index].step->kind;
+  if (held.empty() || kind == DecoderStep::Kind::kStrip) return;
   if (is_utf8(held)) return feed(index + 1, std::move(held));
-  const size_t count = kind == Kind::kByteFallback ? held.size() : 1;
+  const size_t count = kind == DecoderStep::Kind::kByteFallback ? held.size() : 1;
   for (size_t i = 0; i < count; ++i) feed(index + 1, std::string(kReplacementCharacter));
 }
 

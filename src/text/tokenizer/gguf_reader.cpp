@@ -25,9 +25,9 @@ constexpr std::array<std::string_view, 9> kEndOfTurn = {
 
 std::string key_of(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
 
-class Reader {
+class GgufReader {
  public:
-  explicit Reader(const Metadata& metadata) : metadata_(metadata) {}
+  explicit GgufReader(const Metadata& metadata) : metadata_(metadata) {}
 
   TokenizerParts read() {
     const std::optional<std::string_view> model = metadata_.text(key_of("model"));
@@ -176,6 +176,6 @@ class Reader {
 
 }  // namespace
 
-TokenizerParts read_gguf_tokenizer(const Metadata& metadata) { return Reader(metadata).read(); }
+TokenizerParts read_gguf_tokenizer(const Metadata& metadata) { return GgufReader(metadata).read(); }
 
 }  // namespace lockstep

@@ -60,7 +60,7 @@ JsonNode parse_settings(std::string_view name, std::string_view text) {
   return with_subject(name, [&] { return parse_json_document(text).root; });
 }
 
-class Reader {
+class JsonReader {
  public:
   void read_tokenizer(JsonDocument document) {
     check_is_plain_bpe(document.root);
@@ -162,7 +162,7 @@ class Reader {
 }  // namespace
 
 TokenizerParts read_json_tokenizer(const TokenizerFiles& files) {
-  Reader reader;
+  JsonReader reader;
   with_subject(kTokenizerFile,
                [&] { reader.read_tokenizer(parse_json_document(files.tokenizer)); });
   const JsonNode config = parse_settings(kConfigFile, files.config);
