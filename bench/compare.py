@@ -2,7 +2,8 @@
 
 Give it the peers' programs, built for this machine, and keep the machine idle. Each round runs the
 engines in mirrored order (A B C C B A), each in a fresh process that excludes its own warm-up. The
-figures are medians over all rounds.
+figures are medians over all rounds. A peer that is far behind the other in all of a job's rows is
+not run again.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import re
 import statistics
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from report import Row, chart, memory_table, speed_table, table_line
 
 PREFILL = "Prefill, 512 tokens"
 DECODE = "Decode"
+FAR_BEHIND = 1.25
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,31 @@ def perform(
     engines: list[Lockstep | Peer] = [ours, *peers]
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     ceilings = []
+
+    def medians(figure: str, among: Sequence[Lockstep | Peer]) -> list[float]:
+        return [statistics.median(samples[engine.name, figure]) for engine in among]
+
+    def trails(peer: Peer) -> bool:
+        speeds = job.titles.keys() & {"prefill", "decode"}
+        return bool(speeds) and all(
+            FAR_BEHIND * medians(speed, [peer])[0] < max(medians(speed, peers)) for speed in speeds
+        )
+
+    running = engines
     for _ in range(rounds):
-        for engine in engines + engines[::-1]:
+        for engine in running + running[::-1]:
             work = job.work
             figures = engine.measure(model, work) if work else {"start": 1e3 * engine.start(model)}
             for figure, value in figures.items():
                 samples[engine.name, figure].append(value)
+        running = [ours, *(peer for peer in peers if not trails(peer))]
         if DECODE in job.titles.values():
             ceilings.append(ours.read_ceiling(model))
     return {
         figure: Row(
             " ".join(job.model.rsplit("-", 1)),
             title,
-            [statistics.median(samples[engine.name, figure]) for engine in engines],
+            medians(figure, engines),
             less_is_better=figure == "start",
             ceiling=statistics.median(ceilings) if title == DECODE else None,
         )
