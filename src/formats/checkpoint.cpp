@@ -105,13 +105,14 @@ void open_shards(Checkpoint& checkpoint, const fs::path& index_path) {
 
 // AutoGPTQ gives the file a name of its own.
 fs::path single_file(const fs::path& folder) {
+  fs::path usual = folder / "model.safetensors";
+  if (is_present(usual)) return usual;
   std::vector<fs::path> others;
   std::error_code ignored;
   for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
     if (is_autogptq_name(path.filename().native())) others.push_back(path);
   }
-  const fs::path usual = folder / "model.safetensors";
-  return !is_present(usual) && others.size() == 1 ? others[0] : usual;
+  return others.size() == 1 ? others[0] : usual;
 }
 
 void open_tensors(Checkpoint& checkpoint) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace lockstep {
@@ -16,9 +17,7 @@ struct Section {
   std::string prefix;
 
   [[nodiscard]] std::string word(const std::string& key, std::string_view fallback) const {
-    std::string text(values.text(prefix + key).value_or(fallback));
-    for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-    return text;
+    return lower_case(values.text(prefix + key).value_or(fallback));
   }
 
   [[noreturn]] void refuse(const std::string& key, std::string_view found,

@@ -28,7 +28,4 @@ bool is_hash(std::string_view text, size_t digits);
 // Whether `path` is relative and stays below the folder that it is appended to.
 bool is_contained_path(std::string_view path);
 
-// `text` with its ASCII letters in lower case.
-std::string lower_case(std::string_view text);
-
 }  // namespace lockstep::hub
