@@ -20,8 +20,10 @@ lockstep_library(tokenizer text/tokenizer FUZZED PUBLIC lockstep_formats
                  PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 lockstep_library(jinja text/jinja FUZZED PUBLIC lockstep_base PRIVATE PkgConfig::utf8proc)
 lockstep_library(chat text/chat FUZZED PUBLIC lockstep_formats PRIVATE lockstep_jinja)
+lockstep_library(grammar text/grammar FUZZED PUBLIC lockstep_base)
+lockstep_library(reply text/reply FUZZED PUBLIC lockstep_chat)
 set_target_properties(lockstep_formats lockstep_hub lockstep_tokenizer lockstep_jinja lockstep_chat
-                      PROPERTIES UNSHARED ON)
+                      lockstep_grammar lockstep_reply PROPERTIES UNSHARED ON)
 lockstep_library(engine engine PUBLIC lockstep_models lockstep_sampling lockstep_scheduling
                  lockstep_tokenizer lockstep_chat lockstep_hub)
 add_library(lockstep::engine ALIAS lockstep_engine)

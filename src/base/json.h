@@ -10,6 +10,7 @@
 namespace lockstep {
 
 using Json = nlohmann::json;
+using OrderedJson = nlohmann::ordered_json;  // finding a key takes linear time
 
 inline constexpr size_t kMaxJsonDepth = 64;
 
@@ -18,6 +19,10 @@ void check_json_depth(std::string_view text);
 
 // Raises kCorrupt for malformed JSON and kLimit for deep nesting. Callers bound the size.
 Json parse_json(std::string_view text);
+OrderedJson parse_ordered_json(std::string_view text);
+
+// Without white space. Invalid UTF-8 becomes U+FFFD.
+std::string json_text(const OrderedJson& value);
 
 // `text` as a JSON string, in quotes. Invalid UTF-8 becomes U+FFFD.
 std::string json_string(std::string_view text);

@@ -1,0 +1,1 @@
+#include "text/grammar/reply_grammar.h"

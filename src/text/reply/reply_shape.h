@@ -1,0 +1,51 @@
+// How a model writes its replies, and which tools one request offers it.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace lockstep {
+
+enum class CallSyntax {
+  kNone,
+  kTaggedJson,  // <tool_call>{"name": f, "arguments": {...}}</tool_call>
+  kTaggedXml,   // <tool_call><function=f><parameter=k>v</parameter></function></tool_call>
+  kBareJson,    // {"name": f, "parameters": {...}}, as the whole answer
+  kPythonList,  // <|tool_call_start|>[f(k=v), ...]<|tool_call_end|>
+};
+
+struct TagPair {
+  std::string_view open;
+  std::string_view close;
+};
+
+inline constexpr TagPair kCallTags = {"<tool_call>", "</tool_call>"};
+inline constexpr TagPair kPythonListTags = {"<|tool_call_start|>", "<|tool_call_end|>"};
+inline constexpr std::array<TagPair, 2> kReasoningTags = {
+    {{"<think>", "</think>"}, {"[THINK]", "[/THINK]"}}};
+
+enum class ReasoningStart {
+  kNever,
+  kOptional,  // the reply may begin with the opening tag, after white space
+  kOpen,      // the prompt ends with it
+};
+
+struct Tool {
+  std::string name;
+  std::shared_ptr<const OrderedJson> parameters;  // a JSON Schema; never null
+  bool is_strict = false;
+};
+
+struct ReplyShape {
+  ReasoningStart reasoning = ReasoningStart::kNever;
+  TagPair reasoning_tags = kReasoningTags[0];
+  CallSyntax syntax = CallSyntax::kNone;
+  std::vector<Tool> tools;  // those that may be called; without any, nothing is read as a call
+};
+
+}  // namespace lockstep

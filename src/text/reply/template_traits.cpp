@@ -1,0 +1,1 @@
+#include "text/reply/template_traits.h"

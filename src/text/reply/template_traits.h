@@ -1,0 +1,30 @@
+// What a chat template can express, and fitting a conversation to that.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/chat/chat_template.h"
+#include "text/reply/reply_shape.h"
+
+namespace lockstep {
+
+struct TemplateTraits {
+  CallSyntax syntax = CallSyntax::kNone;  // also if it shows no tools, or has another syntax
+  std::optional<TagPair> reasoning_tags;
+  bool reads_reasoning_effort = false;
+};
+
+// Finds out by reading the template and by rendering samples. Never raises for a sample that the
+// template refuses.
+TemplateTraits probe_template(const ChatTemplate& chat_template);
+
+// Rewrites messages in OpenAI's shape, whose contents are strings or null, into ones that the
+// template renders whole. Raises kInvalidArgument if it cannot.
+std::string fit_messages(const TemplateTraits& traits, std::string_view messages_json);
+
+// Where the reply to a rendered prompt stands.
+ReasoningStart reasoning_start(const TemplateTraits& traits, std::string_view prompt);
+
+}  // namespace lockstep
