@@ -1,0 +1,138 @@
+// The settings panel: its fields, their checks, and what they add to a request.
+// @ts-check
+
+import { byId, element } from "./dom.js";
+
+/** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Field */
+/** @typedef {{expected: string, parse: (text: string) => number | string | null}} Rule */
+
+const MAX_COUNT = BigInt("0x7fffffff");
+const MAX_SEED = BigInt("0xffffffffffffffff");
+
+/**
+ * Phone keypads in many languages offer only a decimal comma.
+ * @param {number} most
+ * @returns {Rule}
+ */
+const decimal = (most) => ({
+  expected: `a number from 0 to ${most}`,
+  parse(text) {
+    const value = Number(text.replace(",", "."));
+    return /^[\d.,]+$/.test(text) && value <= most ? value : null;
+  },
+});
+
+/**
+ * @param {number} least
+ * @param {bigint} most
+ * @param {(value: bigint) => number | string} convert
+ * @returns {Rule}
+ */
+const whole = (least, most, convert) => ({
+  expected: `a whole number from ${least} to ${most}`,
+  parse(text) {
+    const value = /^\d+$/.test(text) ? BigInt(text) : null;
+    return value !== null && value >= least && value <= most ? convert(value) : null;
+  },
+});
+
+/**
+ * Each name is both a field's id and a member of the request.
+ * @type {Record<string, Rule>}
+ */
+const RULES = {
+  temperature: decimal(100),
+  top_p: decimal(1),
+  top_k: whole(0, MAX_COUNT, Number),
+  min_p: decimal(1),
+  max_completion_tokens: whole(1, MAX_COUNT, Number),
+  seed: whole(0, MAX_SEED, String),
+};
+
+/** A field that holds a number, with the message under it. */
+class NumberField {
+  /** @param {string} name */
+  constructor(name) {
+    this.name = name;
+    this.input = byId(name, HTMLInputElement);
+    this.problem = element("p", { id: `${name}-problem`, class: "problem", "aria-live": "polite" });
+    this.input.after(this.problem);
+    this.input.setAttribute("aria-describedby", this.problem.id);
+    this.input.addEventListener("input", () => this.read());
+  }
+
+  /** Its value: undefined if it is blank, and null, with a message shown, if it is invalid. */
+  read() {
+    const { expected, parse } = RULES[this.name];
+    const text = this.input.value.trim();
+    const value = text === "" ? undefined : parse(text);
+    const label = this.input.labels?.[0].textContent;
+    const message = value === null ? `${label} must be ${expected}.` : "";
+    if (this.problem.textContent !== message) this.problem.textContent = message;
+    this.input.setAttribute("aria-invalid", String(value === null));
+    return value;
+  }
+}
+
+export class Settings {
+  /**
+   * @param {any} stored What `onChange` was last given, unless storage has damaged it.
+   * @param {(texts: Record<string, string>) => void} onChange
+   */
+  constructor(stored, onChange) {
+    this.panel = byId("settings", HTMLElement);
+    this.toggle = byId("settings-toggle", HTMLButtonElement);
+    this.system = byId("system", HTMLTextAreaElement);
+    this.reasoning = byId("reasoning", HTMLSelectElement);
+    this.numbers = Object.keys(RULES).map((name) => new NumberField(name));
+
+    /** @type {Field[]} */
+    const fields = [this.system, this.reasoning, ...this.numbers.map(({ input }) => input)];
+    for (const field of fields) {
+      field.value = typeof stored?.[field.id] === "string" ? stored[field.id] : "";
+    }
+    if (this.reasoning.selectedIndex < 0) this.reasoning.value = "";
+    for (const number of this.numbers) number.read();
+
+    this.panel.addEventListener("input", () => {
+      onChange(Object.fromEntries(fields.map((field) => [field.id, field.value])));
+    });
+    this.toggle.addEventListener("click", () => this.show(this.panel.hidden));
+    for (const part of [this.panel, this.toggle]) {
+      part.addEventListener("keydown", (event) => {
+        if (event.key !== "Escape" || event.isComposing) return;
+        this.show(false);
+        this.toggle.focus();
+      });
+    }
+  }
+
+  /** @param {boolean} open */
+  show(open) {
+    this.panel.hidden = !open;
+    this.toggle.setAttribute("aria-expanded", String(open));
+  }
+
+  /**
+   * The request's members for the fields that are not blank. If one is invalid, this opens the
+   * panel there and gives null.
+   * @returns {import("./api.js").ChatRequest | null}
+   */
+  options() {
+    /** @type {import("./api.js").ChatRequest} */
+    const options = {};
+    for (const number of this.numbers) {
+      const value = number.read();
+      if (value === null) {
+        this.show(true);
+        number.input.focus();
+        return null;
+      }
+      if (value !== undefined) options[number.name] = value;
+    }
+    if (this.reasoning.value !== "") {
+      options.chat_template_kwargs = { enable_thinking: this.reasoning.value === "on" };
+    }
+    return options;
+  }
+}

@@ -1,0 +1,56 @@
+// What outlives a reload. Storage may be damaged, full or switched off, and none of that throws.
+// @ts-check
+
+const VERSION = 1;
+const PREFIX = "lockstep.";
+const API_KEY_NAME = `${PREFIX}api-key`;
+
+/**
+ * What was saved as `name`, still to be checked, or undefined.
+ * @param {string} name
+ * @returns {any}
+ */
+export function load(name) {
+  try {
+    const stored = JSON.parse(localStorage.getItem(PREFIX + name) ?? "null");
+    return stored?.version === VERSION ? stored.value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @returns {boolean} Whether it was saved.
+ */
+export function save(name, value) {
+  try {
+    localStorage.setItem(PREFIX + name, JSON.stringify({ version: VERSION, value }));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function loadApiKey() {
+  try {
+    return sessionStorage.getItem(API_KEY_NAME) ?? "";
+  } catch {
+    return "";
+  }
+}
+
+/**
+ * Keeps the key until the tab is closed.
+ * @param {string} key
+ * @returns {boolean} Whether it was saved.
+ */
+export function saveApiKey(key) {
+  try {
+    sessionStorage.setItem(API_KEY_NAME, key);
+    return true;
+  } catch {
+    return false;
+  }
+}
