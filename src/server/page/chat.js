@@ -163,10 +163,11 @@ function startNewChat() {
 async function showModel() {
   try {
     const model = await fetchModel(apiKey);
-    modelName.textContent = model.id;
+    modelName.textContent = model.id.split("/").filter(Boolean).pop() ?? model.id;
     document.title = `${model.id} – Lockstep`;
     byId("model-details", HTMLElement).textContent =
-      `The context holds ${model.max_model_len} tokens. Fingerprint: ${model.system_fingerprint}`;
+      `${model.id}\nContext: ${model.max_model_len} tokens\n` +
+      `Fingerprint: ${model.system_fingerprint}`;
   } catch (error) {
     showError(error);
   }

@@ -22,8 +22,8 @@ export function byId(id, type) {
  */
 export function element(tag, attributes = {}, children = []) {
   const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   for (const child of children) made.append(child);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   return made;
 }
 

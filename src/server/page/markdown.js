@@ -39,7 +39,8 @@ function unindent(line, limit = Infinity) {
   for (; columns < limit && (line[index] === " " || line[index] === "\t"); index++) {
     columns += line[index] === " " ? 1 : TAB_COLUMNS - (columns % TAB_COLUMNS);
   }
-  return { columns, rest: line.slice(index) };
+  const restOfTab = " ".repeat(Math.max(0, columns - limit));
+  return { columns, rest: restOfTab + line.slice(index) };
 }
 
 /** @param {HTMLElement} pressed */
@@ -77,7 +78,7 @@ function readCode(lines, start) {
  */
 function heading(level, text) {
   const tags = /** @type {const} */ (["h2", "h3", "h4", "h5", "h6", "h6"]);
-  return element(tags[level - 1], { dir: "auto" }, renderInline(text));
+  return element(tags[level - 1], {}, renderInline(text));
 }
 
 /** @type {Reader} */
@@ -207,7 +208,7 @@ function readParagraph(lines, start) {
     if (line === "" || startsBlock(lines[end]) || startsTable(lines, end)) break;
     text.push(line);
   }
-  return { node: element("p", { dir: "auto" }, renderInline(text.join("\n"))), end };
+  return { node: element("p", {}, renderInline(text.join("\n"))), end };
 }
 
 const READERS = [readCode, readHeading, readRule, readQuote, readList, readTable];
