@@ -15,6 +15,7 @@ struct ChatTemplate::Compiled {
   std::optional<jinja::Template> standard;
   std::optional<jinja::Template> tool_use;
   std::map<std::string, std::string> special_tokens;
+  std::string source;  // of both
 };
 
 std::string messages_to_json(std::span<const ChatMessage> messages) {
@@ -68,7 +69,12 @@ std::optional<ChatTemplate> ChatTemplate::compile(TemplateSources sources,
   }
   if (!compiled->standard && !compiled->tool_use) return std::nullopt;
   compiled->special_tokens = std::move(sources.special_tokens);
+  compiled->source = sources.standard.value_or("") + '\n' + sources.tool_use.value_or("");
   return ChatTemplate(std::move(compiled));
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  return compiled_->source.find(text) != std::string::npos;
 }
 
 MarkedText ChatTemplate::render(const ChatRequest& request) const {

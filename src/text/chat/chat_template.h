@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "lockstep/chat.h"
 #include "text/marked_text.h"
@@ -13,6 +14,11 @@ namespace lockstep {
 
 class Metadata;
 struct TemplateSources;
+
+// A field of an assistant's message, for templates that leave calls to the content. Its text, a
+// Python list of calls, is added to the content between kPythonListTags. Only the tags are
+// unmarked, so the field can give no token that `tool_calls` could not.
+inline constexpr std::string_view kPythonCallsField = "python_calls";
 
 // Immutable, so any number of threads may render at once.
 class ChatTemplate {
@@ -27,6 +33,9 @@ class ChatTemplate {
   // Every string of the request is marked literal, apart from the standard roles. Raises
   // kInvalidArgument for a malformed request or one that the template refuses, and kLimit.
   [[nodiscard]] MarkedText render(const ChatRequest& request) const;
+
+  // Whether `text` occurs in the template's source.
+  [[nodiscard]] bool mentions(std::string_view text) const;
 
  private:
   struct Compiled;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "text/jinja/json_reader.h"
+#include "text/reply/reply_shape.h"
 
 namespace lockstep {
 namespace {
@@ -51,6 +52,24 @@ const Value* find_reasoning(const Dict& message) {
   return nullptr;
 }
 
+void append_python_calls(Budget& budget, Dict& message) {
+  const auto string_field = [&](std::string_view key) {
+    const Value* found = message.find(key);
+    return found != nullptr && found->is(Kind::kString) ? found : nullptr;
+  };
+  const Value* calls = string_field(kPythonCallsField);
+  const Value* role = string_field("role");
+  if (calls == nullptr || role == nullptr || role->as_bytes() != "assistant") return;
+  jinja::Text text(budget);
+  if (const Value* content = string_field("content")) {
+    text.append(content->as_bytes(), jinja::Origin::kLiteral);
+  }
+  text.append(kPythonListTags.open);
+  text.append(calls->as_bytes(), jinja::Origin::kLiteral);
+  text.append(kPythonListTags.close);
+  message.set(Value::string(budget, "content"), Value(std::move(text)));
+}
+
 // Like transformers, drops null fields and offers reasoning under both names that templates read.
 Value normalize_message(Budget& budget, const Dict& message) {
   Dict result(budget);
@@ -64,6 +83,7 @@ Value normalize_message(Budget& budget, const Dict& message) {
     }
   }
   if (reasoning != nullptr) result.set(Value::string(budget, "reasoning_content"), *reasoning);
+  append_python_calls(budget, result);
   return Value(std::move(result));
 }
 

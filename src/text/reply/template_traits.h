@@ -14,6 +14,22 @@ struct TemplateTraits {
   CallSyntax syntax = CallSyntax::kNone;  // also if it shows no tools, or has another syntax
   std::optional<TagPair> reasoning_tags;
   bool reads_reasoning_effort = false;
+
+  // Whether the template renders each of these, and neither refuses nor drops it.
+  bool shows_system = true;
+  bool shows_second_system = true;  // straight after the first
+  bool shows_late_system = true;
+  bool shows_assistant_first = true;
+  bool shows_user_after_user = true;
+  bool shows_assistant_after_assistant = true;
+  bool shows_tools = true;
+  bool shows_calls = true;
+  bool shows_parallel_calls = true;
+  bool shows_text_beside_calls = true;
+  bool shows_results = true;
+  bool shows_user_after_result = true;
+
+  bool takes_arguments_as_text = false;  // and not as an object
 };
 
 // Finds out by reading the template and by rendering samples. Never raises for a sample that the

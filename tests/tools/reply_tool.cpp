@@ -1,0 +1,98 @@
+// Fits conversations and reads replies for the Python tests: one JSON request a line, one JSON
+// reply a line.
+//
+// A request has "source", a chat template, and may have "tools", "variables" and "folder",
+// a model whose special tokens it sees. The reply has
+// "syntax", "reasoning_tag" and "reads_reasoning_effort". With "messages", which are fitted unless
+// "fit" is false, it also has "prompt", "literal" and "reasoning". With "reply", it has "parts".
+// On failure it has only "error".
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <iostream>
+
+#include "base/error.h"
+#include "text/reply/reply_format.h"
+#include "text/reply/template_traits.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::array kSyntaxNames = {"none", "tagged_json", "tagged_xml", "bare_json",
+                                     "python_list"};
+constexpr std::array kStartNames = {"never", "optional", "open"};
+constexpr std::array kKindNames = {"reasoning", "text", "call"};
+
+MarkedText render(const ChatTemplate& chat, const TemplateTraits& traits,
+                  const OrderedJson& request) {
+  const auto field = [&](const char* name) {
+    return request.contains(name) ? json_text(request[name]) : "";
+  };
+  ChatRequest conversation{field("messages"), field("tools"), field("variables")};
+  conversation.now = std::chrono::sys_seconds();
+  if (request.value("fit", true)) {
+    conversation.messages_json = fit_messages(traits, conversation.messages_json);
+  }
+  return chat.render(conversation);
+}
+
+OrderedJson read_parts(ReplyShape shape, const OrderedJson& request) {
+  for (const OrderedJson& tool : request.value("tools", OrderedJson::array())) {
+    const OrderedJson& function = tool.at("function");
+    shape.tools.push_back({function.at("name").get<std::string>(),
+                           std::make_shared<const OrderedJson>(function.at("parameters"))});
+  }
+  ReplyReader reader(std::make_shared<const ReplyFormat>(ReplyFormat{std::move(shape)}));
+  OrderedJson parts = OrderedJson::array();
+  for (const auto& batch : {reader.push(request["reply"].get<std::string>()), reader.finish()}) {
+    for (const ReplyPart& part : batch) {
+      parts.push_back({{"kind", kKindNames.at(static_cast<size_t>(part.kind))},
+                       {"text", part.text},
+                       {"tool", part.tool}});
+    }
+  }
+  return parts;
+}
+
+OrderedJson answer(const OrderedJson& request) {
+  const std::optional<ChatTemplate> chat =
+      ChatTemplate::from_folder(request.value("folder", "."), request.at("source"));
+  if (!chat) fail(ErrorKind::kNotFound, "the model has no chat template");
+  const TemplateTraits traits = probe_template(*chat);
+  OrderedJson reply = {{"syntax", kSyntaxNames.at(static_cast<size_t>(traits.syntax))},
+                       {"reasoning_tag", traits.reasoning_tags.value_or(TagPair()).open},
+                       {"reads_reasoning_effort", traits.reads_reasoning_effort}};
+  ReplyShape shape;
+  shape.syntax = traits.syntax;
+  shape.reasoning_tags = traits.reasoning_tags.value_or(shape.reasoning_tags);
+  if (request.contains("messages")) {
+    const MarkedText prompt = render(*chat, traits, request);
+    shape.reasoning = reasoning_start(traits, prompt.text);
+    reply["prompt"] = prompt.text;
+    reply["reasoning"] = kStartNames.at(static_cast<size_t>(shape.reasoning));
+    reply["literal"] = OrderedJson::array();
+    for (const ByteRange& range : prompt.literal) {
+      reply["literal"].push_back({range.begin, range.end});
+    }
+  }
+  if (request.contains("reply")) reply["parts"] = read_parts(std::move(shape), request);
+  return reply;
+}
+
+std::string answer_line(std::string_view line) {
+  try {
+    return json_text(answer(parse_ordered_json(line)));
+  } catch (const std::exception& error) {
+    return fmt::format(R"({{"error": {}}})", json_string(error.what()));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main() {
+  std::ios::sync_with_stdio(false);
+  for (std::string line; std::getline(std::cin, line);) {
+    std::cout << lockstep::answer_line(line) << '\n' << std::flush;
+  }
+}
