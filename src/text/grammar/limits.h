@@ -1,0 +1,48 @@
+// The limits on schemas, grammars and matchers, and the count of work that bounds their time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "base/error.h"
+
+namespace lockstep::grammar {
+
+inline constexpr size_t kMaxSchemaBytes = 1 << 20;
+inline constexpr size_t kMaxSubschemas = 100'000;
+inline constexpr size_t kMaxReferenceDepth = 100;  // of $ref, allOf and so on, for one value
+inline constexpr size_t kMaxAlternatives = 4096;   // for one value, once multiplied out
+inline constexpr size_t kMaxPatternDepth = 32;
+inline constexpr uint32_t kMaxMultiple = 1000;
+inline constexpr size_t kMaxEdges = 1'000'000;
+inline constexpr size_t kMaxCompileSteps = 40'000'000;
+
+inline constexpr uint32_t kMaxNesting = 60;  // of the JSON that is generated
+inline constexpr size_t kMaxMatcherPlaces = 2'000'000;
+inline constexpr size_t kMaxMatcherSteps = 20'000'000;  // for one mask, or one accepted byte
+
+// A count that has no upper bound.
+inline constexpr uint32_t kUnbounded = std::numeric_limits<uint32_t>::max();
+
+// A step is some nanoseconds of work, or some bytes of memory.
+class Budget {
+ public:
+  // What it takes to allocate something, or to find it in a map.
+  static constexpr size_t kAllocation = 16;
+
+  explicit Budget(size_t steps) : limit_(steps) {}
+
+  void spend(size_t steps) {
+    spent_ += steps;
+    if (spent_ <= limit_) return;
+    fail(ErrorKind::kLimit, "the schema takes more than the limit of {} steps; simplify it",
+         limit_);
+  }
+
+ private:
+  size_t limit_;
+  size_t spent_ = 0;
+};
+
+}  // namespace lockstep::grammar

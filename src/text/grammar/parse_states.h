@@ -1,0 +1,115 @@
+// A grammar as a deterministic automaton over bytes, whose states are made when first reached.
+//
+// A state is a set of places. Places that call the same rule at the same byte share one frame, so
+// that an ambiguous grammar costs a sum of its readings and not their product.
+#pragma once
+
+#include <compare>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "text/grammar/grammar.h"
+
+namespace lockstep::grammar {
+
+struct Place {
+  NodeId node;
+  uint32_t frame;  // the set of places to return to
+  uint32_t allowance;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison
+  auto operator<=>(const Place&) const = default;
+};
+
+// Numbers sets of places, each with a label, from 0 in the order in which they are first seen.
+class PlaceSets {
+ public:
+  // `places` are in order.
+  uint32_t intern(std::span<const Place> places, uint32_t label);
+
+  [[nodiscard]] size_t size() const { return labels_.size(); }
+  [[nodiscard]] size_t place_count() const { return places_.size(); }
+  [[nodiscard]] uint32_t label(uint32_t id) const { return labels_[id]; }
+  // Valid until the next intern().
+  [[nodiscard]] std::span<const Place> places(uint32_t id) const {
+    return {places_.data() + starts_[id], places_.data() + starts_[id + 1]};
+  }
+
+ private:
+  std::vector<Place> places_;
+  std::vector<uint32_t> starts_ = {0};
+  std::vector<uint32_t> labels_;
+  std::unordered_multimap<uint64_t, uint32_t> by_hash_;
+};
+
+using StateId = uint16_t;
+// After a text that cannot be completed. From every other state, some text can be.
+inline constexpr StateId kDead = 0;
+
+class ParseStates {
+ public:
+  explicit ParseStates(std::shared_ptr<const Grammar> grammar);
+
+  StateId start();
+  // Raises kLimit if the states outgrow their limits, or the steps since renew_steps() do.
+  StateId next(StateId state, uint8_t byte) {
+    const StateId known = moves_[size_t{state} * 256 + byte];
+    return known != kUnknown ? known : find_next(state, byte);
+  }
+  void renew_steps() { steps_ = 0; }
+
+  [[nodiscard]] bool is_complete(StateId state) const { return states_.label(state) != 0; }
+  [[nodiscard]] bool can_continue(StateId state) const { return !states_.places(state).empty(); }
+
+  [[nodiscard]] bool is_crowded() const;
+  // Forgets every state but `kept`, which get new numbers.
+  void keep_only(std::span<StateId> kept);
+
+ private:
+  static constexpr StateId kUnknown = 0xFFFF;
+  static constexpr uint32_t kOutermostFrame = 0;
+
+  struct Visit {
+    Place place;
+    uint32_t previous;  // the last visit of the same node, from 1
+  };
+  struct Call {
+    NodeId rule;
+    uint32_t depth;
+    Place after;
+
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison
+    auto operator<=>(const Call&) const = default;
+  };
+
+  void clear();
+  StateId find_next(StateId state, uint8_t byte);
+  [[nodiscard]] bool can_return(NodeId node, uint32_t depth, uint32_t allowance) const;
+  uint32_t& last_visit(const Place& place);
+  void forget_visits();
+  void visit(const Place& place);
+  // The state of everything that the visited places reach without reading a byte.
+  StateId close();
+  void follow(const Place& place);
+  void enter_calls();
+  StateId intern_state(std::vector<Place>& places, bool is_complete);
+  void spend(size_t steps);
+
+  std::shared_ptr<const Grammar> grammar_;
+  PlaceSets frames_;  // labelled with their depth in JSON
+  PlaceSets states_;  // labelled with whether the text may end
+  std::vector<StateId> moves_;
+  size_t steps_ = 0;
+
+  // For one closure.
+  std::vector<Visit> visits_;
+  std::vector<uint32_t> last_visit_of_node_;
+  std::vector<uint32_t> last_return_to_frame_;
+  std::vector<Call> calls_;
+  std::vector<Place> readers_;
+  std::vector<Place> returns_;
+};
+
+}  // namespace lockstep::grammar
