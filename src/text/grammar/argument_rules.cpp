@@ -32,7 +32,8 @@ class ArgumentRules {
         builder_(text.builder()),
         budget_(builder_.budget()),
         syntax_(syntax),
-        schema_(document, budget_),
+        // A raw "null" is read by the parameter's `type` alone.
+        schema_(document, is_xml() ? Nullable::kIgnored : Nullable::kHonoured, budget_),
         values_(text, dialect_of(syntax)),
         forms_(values_.alternatives().of({&schema_.root()}, kObject)) {}
 

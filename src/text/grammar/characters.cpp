@@ -50,6 +50,11 @@ CharacterSet character_set(std::vector<Range> ranges) {
 
 CharacterSet all_characters() { return character_set({{0, kLastCharacter}}); }
 
+CharacterSet white_space() {
+  return {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
+          {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+}
+
 CharacterSet complement(const CharacterSet& set) {
   std::vector<Range> gaps;
   uint32_t next = 0;

@@ -24,6 +24,8 @@ using CharacterSet = std::vector<Range>;
 
 CharacterSet character_set(std::vector<Range> ranges);
 CharacterSet all_characters();
+// As ECMA-262 defines it.
+CharacterSet white_space();
 CharacterSet complement(const CharacterSet& set);
 CharacterSet without(const CharacterSet& set, const CharacterSet& removed);
 bool contains(const CharacterSet& set, uint32_t character);

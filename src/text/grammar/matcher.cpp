@@ -1,6 +1,5 @@
 #include "text/grammar/matcher.h"
 
-#include <algorithm>
 #include <array>
 
 #include "text/grammar/parse_states.h"
@@ -9,14 +8,8 @@
 namespace lockstep {
 
 struct GrammarMatcher::Progress {
-  struct Mask {
-    grammar::StateId state = grammar::kDead;  // while it is unused
-    uint64_t last_use = 0;
-    std::vector<uint64_t> words;
-  };
-
   Progress(std::shared_ptr<const Grammar> rules, const TokenIndex& index)
-      : tokens(index), states(std::move(rules)), state(states.start()) {}
+      : states(std::move(rules)), masks(states, index), state(states.start()) {}
 
   // Renumbers `state` and `other` if it forgets any states.
   void make_room(grammar::StateId& other) {
@@ -26,14 +19,12 @@ struct GrammarMatcher::Progress {
     states.keep_only(kept);
     state = kept[0];
     other = kept[1];
-    for (Mask& mask : masks) mask.state = grammar::kDead;
+    masks.forget();
   }
 
-  const TokenIndex& tokens;
   grammar::ParseStates states;
+  grammar::TokenMasks masks;
   grammar::StateId state;
-  std::array<Mask, 64> masks;
-  uint64_t uses = 0;
 };
 
 GrammarMatcher::GrammarMatcher(std::shared_ptr<const Grammar> grammar, const TokenIndex& tokens)
@@ -44,17 +35,8 @@ GrammarMatcher& GrammarMatcher::operator=(GrammarMatcher&&) noexcept = default;
 GrammarMatcher::~GrammarMatcher() = default;
 
 std::span<const uint64_t> GrammarMatcher::allowed() {
-  Progress& progress = *progress_;
-  auto mask = std::ranges::find(progress.masks, progress.state, &Progress::Mask::state);
-  if (mask == progress.masks.end()) {
-    progress.make_room(progress.state);
-    mask = std::ranges::min_element(progress.masks, {}, &Progress::Mask::last_use);
-    mask->state = grammar::kDead;  // in case the search raises
-    find_token_mask(progress.states, progress.state, progress.tokens, mask->words);
-    mask->state = progress.state;
-  }
-  mask->last_use = ++progress.uses;
-  return mask->words;
+  progress_->make_room(progress_->state);
+  return progress_->masks.of(progress_->state);
 }
 
 bool GrammarMatcher::accept(std::string_view bytes) {

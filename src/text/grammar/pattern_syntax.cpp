@@ -153,15 +153,12 @@ class PatternParser {
     if (!sees(U"\\")) return std::nullopt;
     const CharacterSet digits = {{'0', '9'}};
     const CharacterSet word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    const CharacterSet space = {
-        {'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
-        {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
     if (eat(U"\\d")) return digits;
     if (eat(U"\\D")) return complement(digits);
     if (eat(U"\\w")) return word;
     if (eat(U"\\W")) return complement(word);
-    if (eat(U"\\s")) return space;
-    if (eat(U"\\S")) return complement(space);
+    if (eat(U"\\s")) return white_space();
+    if (eat(U"\\S")) return complement(white_space());
     return std::nullopt;
   }
 

@@ -120,7 +120,7 @@ class ReplyRules {
     constexpr std::string_view kSubject = "the answer's schema";
     const NodeId rule = with_subject(kSubject, [&] {
       const OrderedJson document = parse_schema();
-      const Schema schema(document, builder_.budget());
+      const Schema schema(document, Nullable::kHonoured, builder_.budget());
       ValueRules values(text_, {.avoided_tag = has_tools_ ? tag_ : ""});
       const NodeId value = values.value({&schema.root()});
       values.finish();

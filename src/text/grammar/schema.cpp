@@ -80,8 +80,8 @@ std::string Subschema::place_of(std::string_view keyword) const {
 // Works through a queue, since references chain to any depth.
 class Schema::Reader {
  public:
-  Reader(Schema& schema, const OrderedJson& document, Budget& budget)
-      : schema_(schema), references_(document), budget_(budget) {
+  Reader(Schema& schema, const OrderedJson& document, Nullable nullable, Budget& budget)
+      : schema_(schema), references_(document), nullable_(nullable), budget_(budget) {
     subschema(document, nullptr, "#");
     while (!queue_.empty()) {
       const Pending pending = queue_.front();
@@ -319,7 +319,7 @@ class Schema::Reader {
   void read_for_any(const std::string& keyword, const OrderedJson& value, const OrderedJson& json,
                     Subschema& target) {
     if (keyword == "type") {
-      target.types = has_flag(json, "nullable") ? kNull : 0;
+      target.types = nullable_ == Nullable::kHonoured && has_flag(json, "nullable") ? kNull : 0;
       expect_json(value.is_string() || value.is_array(), "a type or a list of types", value);
       for (const OrderedJson& name : value) target.types |= type_named(name);
     } else if (keyword == "const") {
@@ -380,14 +380,15 @@ class Schema::Reader {
 
   Schema& schema_;
   References references_;
+  Nullable nullable_;
   Budget& budget_;
   std::deque<Pending> queue_;
   std::unordered_map<const OrderedJson*, Subschema*> known_;
   bool is_in_resource_ = false;
 };
 
-Schema::Schema(const OrderedJson& document, Budget& budget) {
-  const Reader reader(*this, document, budget);
+Schema::Schema(const OrderedJson& document, Nullable nullable, Budget& budget) {
+  const Reader reader(*this, document, nullable, budget);
 }
 
 }  // namespace lockstep::grammar

@@ -75,10 +75,13 @@ struct Subschema {
   [[nodiscard]] std::string place_of(std::string_view keyword) const;
 };
 
+// Whether OpenAPI's `nullable` adds null to `type`.
+enum class Nullable { kHonoured, kIgnored };
+
 class Schema {
  public:
   // Reads only what the root refers to. Raises kInvalidArgument, kUnsupported or kLimit.
-  Schema(const OrderedJson& document, Budget& budget);
+  Schema(const OrderedJson& document, Nullable nullable, Budget& budget);
   Schema(const Schema&) = delete;
   Schema& operator=(const Schema&) = delete;
 

@@ -21,7 +21,9 @@ std::vector<TokenMake> token_makes() {
   const CharacterSet small = {{'a', 'z'}};
   const CharacterSet capital = {{'A', 'Z'}};
   const CharacterSet letter = {{'A', 'Z'}, {'a', 'z'}};
-  const CharacterSet beyond_ascii = grammar::complement({{0, 0x7F}});
+  // Without white space, so that a pattern's . and \S treat all of it alike.
+  const CharacterSet beyond_ascii =
+      grammar::without(grammar::complement({{0, 0x7F}}), grammar::white_space());
   // Without what ends a JSON string or needs an escape, and what starts a tag.
   const CharacterSet plain = grammar::complement({{0, 0x1F}, {'"', '"'}, {'<', '<'}, {'[', '\\'}});
   return {{small},
@@ -33,7 +35,7 @@ std::vector<TokenMake> token_makes() {
           {{{'0', '9'}}},
           {beyond_ascii},
           {space, beyond_ascii},
-          {grammar::without(plain, beyond_ascii)},
+          {grammar::without(plain, grammar::complement({{0, 0x7F}}))},
           {plain}};
 }
 
@@ -79,8 +81,12 @@ TokenIndex::TokenIndex(const std::vector<std::string>& token_bytes) {
       by_length_[length][word] |= by_length_[length - 1][word];
   }
   for (size_t group = 0; group < makes.size(); ++group) {
-    for (const grammar::CharacterSet& set : makes[group])
-      groups_[group].characters.push_back(grammar::utf8_sequences(set));
+    for (const grammar::CharacterSet& set : makes[group]) {
+      auto alphabet = grammar::utf8_sequences(set);
+      const size_t id = std::ranges::find(alphabets_, alphabet) - alphabets_.begin();
+      if (id == alphabets_.size()) alphabets_.push_back(std::move(alphabet));
+      groups_[group].alphabets.push_back(id);
+    }
     groups_[group].trie = trie_of(std::move(members[group]));
   }
   ungrouped_ = trie_of(std::move(members.back()));

@@ -29,9 +29,8 @@ struct TokenTrie {
 // Tokens of one make, such as a space and then small letters. Where a grammar treats all texts of
 // that make alike, their length alone decides, and the trie need not be walked.
 struct TokenGroup {
-  // The UTF-8 sequences for each character in turn. The last entry is for all the others too.
-  std::vector<std::vector<std::vector<Range>>> characters;
-  size_t longest = 0;  // in characters
+  std::vector<uint32_t> alphabets;  // for each character in turn, and the last for all the others
+  size_t longest = 0;               // in characters
   std::vector<uint64_t> mask;
   TokenTrie trie;
 };
@@ -51,6 +50,10 @@ class TokenIndex {
   [[nodiscard]] size_t longest_bytes() const { return longest_bytes_; }
   [[nodiscard]] std::span<const grammar::TokenGroup> groups() const { return groups_; }
   [[nodiscard]] const grammar::TokenTrie& ungrouped() const { return ungrouped_; }
+  // As the UTF-8 sequences of its characters.
+  [[nodiscard]] const std::vector<std::vector<grammar::Range>>& alphabet(uint32_t id) const {
+    return alphabets_[id];
+  }
   // A mask of the tokens of any group that have at most so many characters.
   [[nodiscard]] std::span<const uint64_t> up_to(size_t characters) const {
     return by_length_[characters];
@@ -62,6 +65,7 @@ class TokenIndex {
   std::string bytes_;
   std::vector<size_t> starts_ = {0};
   size_t longest_bytes_ = 0;
+  std::vector<std::vector<std::vector<grammar::Range>>> alphabets_;
   std::vector<grammar::TokenGroup> groups_;
   grammar::TokenTrie ungrouped_;
   std::vector<std::vector<uint64_t>> by_length_;

@@ -1,7 +1,6 @@
 #include "text/grammar/token_mask.h"
 
 #include <algorithm>
-#include <optional>
 
 namespace lockstep::grammar {
 namespace {
@@ -26,25 +25,10 @@ void add_reached(ParseStates& states, StateId from, std::span<const Range> range
   }
 }
 
-// The length up to which every text of the group's make may follow, if no longer one may.
-std::optional<size_t> deciding_length(ParseStates& states, StateId state, const TokenGroup& group) {
-  std::vector<StateId> frontier = {state};
-  std::vector<StateId> reached;
-  for (size_t length = 0; length < group.longest; ++length) {
-    const size_t place = std::min(length, group.characters.size() - 1);
-    reached.clear();
-    for (const StateId from : frontier) {
-      for (const std::vector<Range>& sequence : group.characters[place]) {
-        add_reached(states, from, sequence, reached);
-        const bool is_mixed = reached.size() > 1 && std::ranges::count(reached, kDead) > 0;
-        if (is_mixed || reached.size() > kMaxFrontier) return std::nullopt;
-      }
-    }
-    if (reached[0] == kDead) return length;
-    if (place + 1 == group.characters.size() && reached == frontier) break;
-    frontier.swap(reached);
-  }
-  return group.longest;
+// Whether the texts that lead to `reached` have to be judged one by one.
+bool is_mixed(const std::vector<StateId>& reached) {
+  return reached.size() > kMaxFrontier ||
+         (reached.size() > 1 && std::ranges::count(reached, kDead) > 0);
 }
 
 // `path` starts with the state before the token, and has room for one after each byte.
@@ -66,21 +50,65 @@ void walk_trie(ParseStates& states, const TokenTrie& trie, StateId* path, uint64
 
 }  // namespace
 
-void find_token_mask(ParseStates& states, StateId state, const TokenIndex& tokens,
-                     std::vector<uint64_t>& mask) {
-  mask.assign(tokens.mask_words(), 0);
-  std::vector<StateId> path(tokens.longest_bytes() + 1, state);
-  for (const TokenGroup& group : tokens.groups()) {
-    const std::optional<size_t> length = deciding_length(states, state, group);
+std::span<const uint64_t> TokenMasks::of(StateId state) {
+  auto mask = std::ranges::find(masks_, state, &Mask::state);
+  if (mask == masks_.end()) {
+    mask = std::ranges::min_element(masks_, {}, &Mask::last_use);
+    mask->state = kDead;  // in case the search raises
+    find_mask(state, mask->words);
+    mask->state = state;
+  }
+  mask->last_use = ++uses_;
+  return mask->words;
+}
+
+void TokenMasks::forget() {
+  for (Mask& mask : masks_) mask.state = kDead;
+  reached_.clear();
+}
+
+void TokenMasks::find_mask(StateId state, std::vector<uint64_t>& mask) {
+  mask.assign(tokens_.mask_words(), 0);
+  std::vector<StateId> path(tokens_.longest_bytes() + 1, state);
+  for (const TokenGroup& group : tokens_.groups()) {
+    const std::optional<size_t> length = deciding_length(state, group);
     if (!length) {
-      walk_trie(states, group.trie, path.data(), mask.data());
+      walk_trie(states_, group.trie, path.data(), mask.data());
     } else if (*length > 0) {
-      const std::span<const uint64_t> short_enough = tokens.up_to(*length);
+      const std::span<const uint64_t> short_enough = tokens_.up_to(*length);
       for (size_t word = 0; word < short_enough.size(); ++word)
         mask[word] |= group.mask[word] & short_enough[word];
     }
   }
-  walk_trie(states, tokens.ungrouped(), path.data(), mask.data());
+  walk_trie(states_, tokens_.ungrouped(), path.data(), mask.data());
+}
+
+std::optional<size_t> TokenMasks::deciding_length(StateId state, const TokenGroup& group) {
+  std::vector<StateId> frontier = {state};
+  std::vector<StateId> next;
+  for (size_t length = 0; length < group.longest; ++length) {
+    const size_t place = std::min(length, group.alphabets.size() - 1);
+    next.clear();
+    for (const StateId from : frontier) {
+      for (const StateId to : reached(from, group.alphabets[place])) add_once(next, to);
+      if (is_mixed(next)) return std::nullopt;
+    }
+    if (next[0] == kDead) return length;
+    if (place + 1 == group.alphabets.size() && next == frontier) break;
+    frontier.swap(next);
+  }
+  return group.longest;
+}
+
+const std::vector<StateId>& TokenMasks::reached(StateId from, uint32_t alphabet) {
+  const uint32_t key = alphabet << 16 | from;
+  if (const auto known = reached_.find(key); known != reached_.end()) return known->second;
+  std::vector<StateId> result;
+  for (const std::vector<Range>& sequence : tokens_.alphabet(alphabet)) {
+    add_reached(states_, from, sequence, result);
+    if (is_mixed(result)) break;
+  }
+  return reached_[key] = std::move(result);
 }
 
 }  // namespace lockstep::grammar
