@@ -21,10 +21,15 @@
 #include "lockstep/error.h"
 #include "lockstep/options.h"
 #include "lockstep/progress.h"
+#include "lockstep/reply.h"
 #include "lockstep/sampling.h"
 #include "lockstep/types.h"
 
 namespace lockstep {
+
+inline constexpr size_t kMaxSaltBytes = 1024;
+
+struct Result;
 
 struct Request {
   std::vector<TokenId> prompt;
@@ -37,13 +42,27 @@ struct Request {
   // must not wait for the engine. An exception that it throws fails this request alone.
   std::function<void(Position, std::span<const float>)> on_logits;
   size_t logit_rows = 1;
+
+  // If set, each output token comes with its logprob, and those of so many likeliest tokens.
+  std::optional<size_t> top_logprobs;
+  // From chat_request() or json_format(). With one, stop strings apply only after the reasoning.
+  std::shared_ptr<const ReplyFormat> format;
+  std::string cache_salt;  // requests reuse each other's work only if they have the same
+
+  // For callers that cannot wait in next(). These run on the engine's thread, even after cancel(),
+  // and must neither throw nor wait. `on_update` says that next() has something. `on_end` runs
+  // once, before next() can end, and its result has the counts and times but no output.
+  std::function<void()> on_update;
+  std::function<void(const Result&)> on_end;
 };
 
 // What has happened since the last update.
 struct Update {
   std::vector<TokenId> tokens;
-  std::string text;               // whole UTF-8; empty for a model without a tokenizer
-  size_t prompt_tokens_done = 0;  // in all, whether cached or computed
+  std::string text;                // whole UTF-8; empty for a model without a tokenizer
+  size_t prompt_tokens_done = 0;   // in all, whether cached or computed
+  std::vector<Logprobs> logprobs;  // for each token, if the request asked
+  bool has_end_token = false;      // as the last of `tokens`, which adds no text
 };
 
 struct Result {
@@ -57,6 +76,11 @@ struct Result {
   size_t preemptions = 0;
   double prompt_seconds = 0;  // from submission to the first token
   double output_seconds = 0;
+  size_t output_tokens = 0;     // sampled, even if cancellation kept the last from `tokens`
+  size_t reasoning_tokens = 0;  // the first so many of those, tags included
+  std::string stop_string;      // the one that was found
+  std::vector<Logprobs> logprobs;
+  bool has_end_token = false;  // a grammar that is complete ends an answer without one
 };
 
 class Channel;
@@ -109,6 +133,7 @@ struct EngineStats {
   size_t snapshot_bytes = 0;
   size_t steps = 0;
   size_t computed_tokens = 0;
+  size_t leaked_pages = 0;  // of any kind, outside the cache when the engine last fell idle
 };
 
 class Engine {
@@ -139,6 +164,25 @@ class Engine {
   [[nodiscard]] std::vector<TokenId> chat_prompt(const ChatRequest& chat) const;
   [[nodiscard]] std::vector<TokenId> chat_prompt(std::span<const ChatMessage> messages) const;
   [[nodiscard]] bool has_chat_template() const;
+  // The prompt and format for a conversation in OpenAI's shape, which is first fitted to what the
+  // template can show. Raises kUnsupported for tools or a schema that cannot be honoured.
+  [[nodiscard]] Request chat_request(const ChatRequest& chat, const ReplyOptions& reply = {}) const;
+  // A format for a raw prompt, which holds the output to a JSON Schema.
+  [[nodiscard]] static std::shared_ptr<const ReplyFormat> json_format(std::string_view schema_json);
+
+  // Special tokens are recognised and spelt out, and none is added.
+  [[nodiscard]] std::vector<TokenId> tokenize(std::string_view text) const;
+  [[nodiscard]] std::string detokenize(std::span<const TokenId> tokens) const;
+  // What one token adds to a text, which may be part of a character. Empty without a tokenizer.
+  [[nodiscard]] std::string token_bytes(TokenId token) const;
+
+  // A hash of the model's content, the numeric settings and the numerics version. Engines that
+  // share it give the same logits. The first call may read all the weights.
+  [[nodiscard]] std::string fingerprint() const;
+  // What the checkpoint gives a request that leaves them unset.
+  [[nodiscard]] SamplingOptions default_sampling() const;
+  // Whether the chat template itself acts on the variable `reasoning_effort`.
+  [[nodiscard]] bool reads_reasoning_effort() const;
 
   [[nodiscard]] EngineLimits limits() const;
   [[nodiscard]] EngineStats stats() const;

@@ -24,6 +24,20 @@ struct SamplingOptions {
   std::optional<float> top_p;
   std::optional<float> min_p;
   std::optional<uint64_t> seed;  // by default a random one, which the result reports
+  uint32_t choice = 0;           // each of one seed's choices is an independent sample
+};
+
+inline constexpr size_t kMaxTopLogprobs = 100;
+
+struct TokenLogprob {
+  TokenId token;
+  float logprob;
+};
+
+// Of the model's own logits at one position, before any setting or grammar has acted on them.
+struct Logprobs {
+  float chosen;
+  std::vector<TokenLogprob> top;  // the likeliest first; ties go to the lower id
 };
 
 struct StopOptions {

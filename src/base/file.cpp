@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <ctime>
 
 #include "base/error.h"
 
@@ -18,6 +19,16 @@ void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view byte
     fail(ErrorKind::kCorrupt, "{} is a Git LFS pointer, not the file itself; run `git lfs pull`",
          path.string());
   }
+}
+
+std::string identity_of(const File& file) {
+  constexpr time_t kCoarsestClockSeconds = 2;
+  struct stat status {};
+  if (::fstat(file.descriptor(), &status) != 0) fail_system(errno, "examine", file.path().native());
+  if (status.st_ctim.tv_sec + kCoarsestClockSeconds >= std::time(nullptr)) return {};
+  return fmt::format("{}-{}-{}-{}.{}-{}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec);
 }
 
 }  // namespace
@@ -88,6 +99,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   const File file(path, O_RDONLY | O_NONBLOCK);
   const size_t size = file.size();
   if (size == 0) return;
+  identity_ = identity_of(file);
   std::array<char, 32> start{};
   if (::pread(file.descriptor(), start.data(), start.size(), 0) < 0) {
     fail_system(errno, "read", path.native());

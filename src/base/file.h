@@ -52,11 +52,16 @@ class MappedFile {
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
 
+  // The file's device, inode, size and times when it was mapped, which any change to it alters.
+  // Empty if it had only just changed, since a further change could then leave the same times.
+  [[nodiscard]] const std::string& identity() const { return identity_; }
+
   // Takes `part` of bytes() out of the process's resident memory. It stays readable.
   void release(std::string_view part) const;
 
  private:
   std::string_view bytes_;
+  std::string identity_;
 };
 
 }  // namespace lockstep

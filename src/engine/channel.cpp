@@ -4,13 +4,14 @@
 
 namespace lockstep {
 
-void Channel::send(std::span<const TokenId> tokens, std::string_view text,
-                   size_t prompt_tokens_done) {
+void Channel::send(Update update) {
   const std::lock_guard lock(mutex_);
   if (is_cancelled_) return;
-  result_.tokens.insert(result_.tokens.end(), tokens.begin(), tokens.end());
-  result_.text += text;
-  prompt_tokens_done_ = std::max(prompt_tokens_done_, prompt_tokens_done);
+  result_.tokens.insert(result_.tokens.end(), update.tokens.begin(), update.tokens.end());
+  result_.text += update.text;
+  for (Logprobs& logprobs : update.logprobs) result_.logprobs.push_back(std::move(logprobs));
+  result_.has_end_token = update.has_end_token;
+  prompt_tokens_done_ = std::max(prompt_tokens_done_, update.prompt_tokens_done);
   has_news_ = true;
   changed_.notify_all();
 }
@@ -24,6 +25,8 @@ void Channel::close(Result summary, std::exception_ptr failure) {
   const std::lock_guard lock(mutex_);
   summary.tokens = std::move(result_.tokens);
   summary.text = std::move(result_.text);
+  summary.logprobs = std::move(result_.logprobs);
+  summary.has_end_token = result_.has_end_token;
   if (is_cancelled_) summary.finish_reason = FinishReason::kCancelled;
   result_ = std::move(summary);
   failure_ = std::move(failure);
@@ -48,10 +51,13 @@ std::optional<Update> Channel::next(std::optional<std::chrono::milliseconds> pat
     if (failure_) std::rethrow_exception(failure_);
     return std::nullopt;
   }
-  const std::vector<TokenId>& tokens = result_.tokens;
-  return Update{{tokens.begin() + std::exchange(tokens_read_, tokens.size()), tokens.end()},
+  const size_t first = std::exchange(tokens_read_, result_.tokens.size());
+  const std::vector<Logprobs>& logprobs = result_.logprobs;
+  return Update{{result_.tokens.begin() + first, result_.tokens.end()},
                 result_.text.substr(std::exchange(bytes_read_, result_.text.size())),
-                prompt_tokens_done_};
+                prompt_tokens_done_,
+                {logprobs.begin() + std::min(first, logprobs.size()), logprobs.end()},
+                result_.has_end_token && first < tokens_read_};
 }
 
 Result Channel::wait() {

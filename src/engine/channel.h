@@ -15,7 +15,7 @@ class Channel {
   // For the engine.
 
   // Adds to the output, unless the request has been cancelled.
-  void send(std::span<const TokenId> tokens, std::string_view text, size_t prompt_tokens_done);
+  void send(Update update);
   // Runs the owner's callback, unless the request has been cancelled. cancel() waits for it.
   void call_back(FunctionRef<void()> callback);
   // `summary` has everything but the output.

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/host_memory.h"
+#include "engine/chat_planner.h"
+#include "engine/fingerprint.h"
 #include "engine/generation_defaults.h"
 #include "engine/model_text.h"
 #include "engine/open_model.h"
@@ -70,24 +72,39 @@ struct Engine::Parts {
         tokenizer([&] { return load_tokenizer(checkpoint); }),
         chat_template([&] { return load_chat_template(checkpoint, load.chat_template); }),
         progress(load.progress),
+        content(content_of(checkpoint)),
         budgets(scheduler_options(runtime, options)),
         loop(runtime, budgets) {
     if (load.notice) runtime.report_streaming(load.notice);
-    setting = {runtime.kernels(), tokenizer.if_loaded(), defaults.end_tokens,
-               std::min(runtime.context_tokens(), loop.scheduler().capacity_tokens())};
+    setting.kernels = runtime.kernels();
+    setting.tokenizer = tokenizer.if_loaded();
+    setting.end_tokens = defaults.end_tokens;
+    setting.vocabulary = runtime.model().vocabulary;
+    setting.context_tokens = std::min(runtime.context_tokens(), loop.scheduler().capacity_tokens());
     if (setting.tokenizer == nullptr) return;
     for (const TokenId token : setting.tokenizer->end_tokens()) setting.end_tokens.push_back(token);
+  }
+
+  [[nodiscard]] const ChatTemplate& required_template() const {
+    if (!chat_template.get()) fail(ErrorKind::kInvalidArgument, "the model has no chat template");
+    return *chat_template.get();
+  }
+  [[nodiscard]] const TemplateTraits& template_traits() const {
+    return traits.get([&] { return probe_template(required_template()); });
   }
 
   Runtime runtime;
   GenerationDefaults defaults;
   Attempt<Tokenizer> tokenizer;
   Attempt<std::optional<ChatTemplate>> chat_template;
+  Lazy<TemplateTraits> traits;
   ProgressCallback progress;
+  ModelContent content;
+  Lazy<std::string> fingerprint;
   std::mutex load_mutex;
   bool is_loaded = false;
   SchedulerOptions budgets;
-  JobSetting setting{};
+  JobSetting setting;
   StepLoop loop;  // last, so that it stops before the rest goes
 };
 
@@ -117,7 +134,15 @@ void Engine::validate(const Request& request) const {
   }
   lockstep::validate(request.sampling, parts_->runtime.model().vocabulary);
   const StopStrings checked(request.stop.strings);
-  if (!request.stop.strings.empty()) static_cast<void>(parts_->tokenizer.get());
+  if (!request.stop.strings.empty() || request.format) static_cast<void>(parts_->tokenizer.get());
+  if (request.top_logprobs > kMaxTopLogprobs) {
+    fail(ErrorKind::kInvalidArgument, "expected at most {} top logprobs, found {}", kMaxTopLogprobs,
+         *request.top_logprobs);
+  }
+  if (request.cache_salt.size() > kMaxSaltBytes) {
+    fail(ErrorKind::kLimit, "the cache salt has {} bytes; the limit is {}",
+         request.cache_salt.size(), kMaxSaltBytes);
+  }
 }
 
 Generation Engine::submit(Request request) {
@@ -148,9 +173,8 @@ std::vector<TokenId> Engine::text_prompt(std::string_view text) const {
 }
 
 std::vector<TokenId> Engine::chat_prompt(const ChatRequest& chat) const {
-  const std::optional<ChatTemplate>& chat_template = parts_->chat_template.get();
-  if (!chat_template) fail(ErrorKind::kInvalidArgument, "the model has no chat template");
-  return parts_->tokenizer.get().encode(chat_template->render(chat));
+  const ChatTemplate& chat_template = parts_->required_template();
+  return parts_->tokenizer.get().encode(chat_template.render(chat));
 }
 
 std::vector<TokenId> Engine::chat_prompt(std::span<const ChatMessage> messages) const {
@@ -158,6 +182,44 @@ std::vector<TokenId> Engine::chat_prompt(std::span<const ChatMessage> messages) 
 }
 
 bool Engine::has_chat_template() const { return parts_->chat_template.get().has_value(); }
+
+Request Engine::chat_request(const ChatRequest& chat, const ReplyOptions& reply) const {
+  ChatPlan plan = plan_chat(parts_->required_template(), parts_->template_traits(), chat, reply);
+  return {.prompt = parts_->tokenizer.get().encode(plan.prompt),
+          .continues_prompt = !reply.prefill.empty(),
+          .format = std::move(plan.format)};
+}
+
+std::shared_ptr<const ReplyFormat> Engine::json_format(std::string_view schema_json) {
+  if (schema_json.empty()) fail(ErrorKind::kInvalidArgument, "the schema is empty");
+  return make_format({}, {.schema_json = std::string(schema_json)});
+}
+
+std::vector<TokenId> Engine::tokenize(std::string_view text) const {
+  return parts_->tokenizer.get().encode(text);
+}
+
+std::string Engine::detokenize(std::span<const TokenId> tokens) const {
+  require_known_tokens(parts_->runtime.model(), tokens);
+  return parts_->tokenizer.get().decode(tokens, false);
+}
+
+std::string Engine::token_bytes(TokenId token) const {
+  const Tokenizer* tokenizer = parts_->tokenizer.if_loaded();
+  return tokenizer != nullptr ? tokenizer->bytes(token) : "";
+}
+
+std::string Engine::fingerprint() const {
+  return parts_->fingerprint.get([&] {
+    return fingerprint_of(parts_->content, parts_->runtime.model().options, parts_->progress);
+  });
+}
+
+SamplingOptions Engine::default_sampling() const { return parts_->defaults.sampling; }
+
+bool Engine::reads_reasoning_effort() const {
+  return has_chat_template() && parts_->template_traits().reads_reasoning_effort;
+}
 
 EngineLimits Engine::limits() const {
   const Model& model = parts_->runtime.model();

@@ -1,5 +1,7 @@
 #include "engine/job.h"
 
+#include "engine/sampling/logprobs.h"
+
 namespace lockstep {
 
 Job::Job(Request request, const JobSetting& setting)
@@ -9,12 +11,14 @@ Job::Job(Request request, const JobSetting& setting)
       sampler_(setting.kernels, request_.sampling, request_.prompt),
       stops_(request_.stop.strings) {
   if (setting.tokenizer != nullptr)
-    decoder_.emplace(*setting.tokenizer, true, !request_.continues_prompt);
+    decoder_.emplace(*setting.tokenizer, false, !request_.continues_prompt);
+  if (request_.format) guide_.emplace(*request_.format, setting);
 }
 
 // Chat templates close each message with a token that also ends an answer.
 Submission Job::submission() {
-  Submission submission = {std::move(request_.prompt), request_.logit_rows};
+  Submission submission = {
+      std::move(request_.prompt), request_.logit_rows, {}, request_.cache_salt};
   for (size_t i = 0; i < prompt_tokens_; ++i) {
     if (setting_.is_end(submission.prompt[i])) submission.boundaries.push_back(i + 1);
   }
@@ -35,44 +39,65 @@ void Job::take(const LogitsRow& row) {
 std::optional<FinishReason> Job::generate(std::span<const float> logits, Position position) {
   if (!prompt_seconds_) prompt_seconds_ = stopwatch_.seconds();
   if (request_.stop.max_tokens == 0) return FinishReason::kMaxTokens;
-  const TokenId token = sampler_.sample(logits, position);
+  const TokenId token =
+      guide_ ? guide_->choose(sampler_, logits, position) : sampler_.sample(logits, position);
   sampler_.accept(token);
+  ++output_tokens_;
 
-  const bool ends = !request_.stop.ignore_end_tokens && setting_.is_end(token);
+  const bool is_constrained = guide_ && guide_->is_constrained();
+  const bool ends = setting_.is_end(token) && (is_constrained || !request_.stop.ignore_end_tokens);
   std::optional<FinishReason> reason;
   if (position.index >= setting_.context_tokens) reason = FinishReason::kContextFull;
-  if (position.index + 1 - prompt_tokens_ == request_.stop.max_tokens)
-    reason = FinishReason::kMaxTokens;
-  if (ends) reason = FinishReason::kEndToken;
+  if (output_tokens_ == request_.stop.max_tokens) reason = FinishReason::kMaxTokens;
+  if (ends || (is_constrained && guide_->is_finished())) reason = FinishReason::kEndToken;
 
-  std::string text;
-  if (decoder_ && !ends) text = stops_.push(decoder_->push(token));
+  Update update = {.tokens = {token}, .prompt_tokens_done = prompt_tokens_, .has_end_token = ends};
+  if (decoder_ && !ends && setting_.is_shown(token, guide_.has_value()))
+    update.text = text_of(decoder_->push(token));
   if (decoder_ && reason) {
-    text += stops_.push(decoder_->finish());
-    text += stops_.finish();
+    update.text += text_of(decoder_->finish());
+    update.text += stops_.finish();
   }
   if (stops_.found()) reason = FinishReason::kStopString;
-  channel_->send({&token, 1}, text, prompt_tokens_);
+  if (request_.top_logprobs)
+    update.logprobs.push_back(logprobs_of(setting_.kernels, logits, token, *request_.top_logprobs));
+  send(std::move(update));
   if (!reason) next_token_ = token;
   return reason;
 }
 
+// Reasoning passes the stop strings by.
+std::string Job::text_of(std::string_view decoded) {
+  const size_t answer = guide_ ? guide_->read(decoded) : 0;
+  return std::string(decoded.substr(0, answer)) + stops_.push(decoded.substr(answer));
+}
+
+void Job::send(Update update) {
+  channel_->send(std::move(update));
+  if (request_.on_update) request_.on_update();
+}
+
 void Job::report_progress(Position end) {
-  if (!prompt_seconds_) channel_->send({}, {}, end.index);
+  if (!prompt_seconds_) send({.prompt_tokens_done = end.index});
 }
 
 void Job::close(const Usage& usage) {
   request_.on_logits = nullptr;  // what it captured goes before its owner moves on
   const double seconds = stopwatch_.seconds();
-  channel_->close({.finish_reason = reason_.value_or(FinishReason::kCancelled),
-                   .seed = request_.sampling.seed.value_or(0),
-                   .prompt_tokens = prompt_tokens_,
-                   .cached_tokens = usage.cached_tokens,
-                   .computed_tokens = usage.computed_tokens,
-                   .preemptions = usage.preemptions,
-                   .prompt_seconds = prompt_seconds_.value_or(seconds),
-                   .output_seconds = seconds - prompt_seconds_.value_or(seconds)},
-                  std::move(failure_));
+  Result summary = {.finish_reason = reason_.value_or(FinishReason::kCancelled),
+                    .seed = request_.sampling.seed.value_or(0),
+                    .prompt_tokens = prompt_tokens_,
+                    .cached_tokens = usage.cached_tokens,
+                    .computed_tokens = usage.computed_tokens,
+                    .preemptions = usage.preemptions,
+                    .prompt_seconds = prompt_seconds_.value_or(seconds),
+                    .output_seconds = seconds - prompt_seconds_.value_or(seconds),
+                    .output_tokens = output_tokens_,
+                    .reasoning_tokens = guide_ ? guide_->reasoning_tokens() : 0,
+                    .stop_string = stops_.match()};
+  if (request_.on_end) std::exchange(request_.on_end, nullptr)(summary);
+  channel_->close(std::move(summary), std::move(failure_));
+  if (request_.on_update) request_.on_update();
 }
 
 }  // namespace lockstep

@@ -1,33 +1,21 @@
 // One request inside the engine: from rows of logits to tokens, text and an ending. It is not
-// touched by preemption, so penalties and stop strings go on as if nothing had happened.
+// touched by preemption, so penalties, grammar and stop strings go on as if nothing had happened.
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "base/stopwatch.h"
 #include "engine/channel.h"
+#include "engine/job_setting.h"
+#include "engine/reply_guide.h"
 #include "engine/sampling/sampler.h"
 #include "engine/sampling/stop_strings.h"
 #include "engine/scheduling/scheduler.h"
 #include "models/runner.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace lockstep {
-
-// What all of an engine's jobs have in common.
-struct JobSetting {
-  KernelTable kernels;
-  const Tokenizer* tokenizer;  // null if the model has none
-  std::vector<TokenId> end_tokens;
-  size_t context_tokens;
-
-  [[nodiscard]] bool is_end(TokenId token) const {
-    return std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end();
-  }
-};
 
 class Job {
  public:
@@ -50,17 +38,21 @@ class Job {
 
  private:
   std::optional<FinishReason> generate(std::span<const float> logits, Position position);
+  std::string text_of(std::string_view decoded);
+  void send(Update update);
 
   const JobSetting& setting_;
   Request request_;
   size_t prompt_tokens_;
   Sampler sampler_;
+  std::optional<ReplyGuide> guide_;
   StopStrings stops_;
   std::optional<StreamDecoder> decoder_;
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
   std::optional<TokenId> next_token_;
   std::optional<FinishReason> reason_;
   std::exception_ptr failure_;
+  size_t output_tokens_ = 0;
   Stopwatch stopwatch_;
   std::optional<double> prompt_seconds_;
 };

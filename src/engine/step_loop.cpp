@@ -87,6 +87,7 @@ bool StepLoop::take_orders() {
 
 void StepLoop::step() {
   const Step& step = scheduler_.schedule();
+  update_stats();
   runtime_.forward(step.spans,
                    [&](const LogitsRow& row) { jobs_.at(step.requests[row.span])->take(row); });
   scheduler_.complete();
@@ -117,6 +118,8 @@ void StepLoop::retire_ended() {
 
 void StepLoop::update_stats() {
   const size_t pages = pools_.pages.pages_in_use();
+  const bool is_idle = scheduler_.running() + scheduler_.waiting() == 0;
+  if (is_idle) leaked_pages_ = scheduler_.tree().pages_elsewhere(pools_);
   const std::lock_guard lock(mutex_);
   stats_ = {.running = scheduler_.running(),
             .waiting = scheduler_.waiting(),
@@ -125,7 +128,8 @@ void StepLoop::update_stats() {
             .snapshots = scheduler_.tree().snapshots(),
             .snapshot_bytes = scheduler_.tree().snapshot_bytes(),
             .steps = steps_,
-            .computed_tokens = computed_tokens_};
+            .computed_tokens = computed_tokens_,
+            .leaked_pages = leaked_pages_};
 }
 
 }  // namespace lockstep

@@ -41,6 +41,7 @@ class StepLoop {
   std::map<RequestId, std::unique_ptr<Job>> jobs_;
   size_t steps_ = 0;
   size_t computed_tokens_ = 0;
+  size_t leaked_pages_ = 0;
 
   // These are shared with other threads.
   mutable std::mutex mutex_;

@@ -14,9 +14,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxConfigBytes = 4 << 20;
+constexpr std::string_view kApartSchemeName = "quantize_config.json";
 
-Metadata read_json_settings(const fs::path& path) {
+Metadata read_json_settings(const fs::path& path, std::string* kept_text = nullptr) {
   const std::string text = read_text_file(path, kMaxConfigBytes);
+  if (kept_text != nullptr) *kept_text += text;
   return with_subject(path.native(), [&] { return parse_json_metadata(text); });
 }
 
@@ -147,13 +149,15 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
     fail(ErrorKind::kNotFound, "{} has no config.json; give a checkpoint's folder or a GGUF file",
          checkpoint.path.string());
   }
-  checkpoint.settings = read_json_settings(config);
+  checkpoint.settings = read_json_settings(config, &checkpoint.settings_text);
   const fs::path generation = checkpoint.path / "generation_config.json";
   if (is_present(generation)) checkpoint.generation = read_json_settings(generation);
   if (parts == CheckpointParts::kSettings) return checkpoint;
   const std::optional<Int4Scheme> scheme = int4_scheme_of(checkpoint);
   open_tensors(checkpoint);
   if (scheme) {
+    if (const fs::path apart = checkpoint.path / kApartSchemeName; is_present(apart))
+      checkpoint.settings_text += read_text_file(apart, kMaxConfigBytes);
     with_subject(checkpoint.path.native(),
                  [&] { gather_int4_tensors(*scheme, checkpoint.tensors); });
   }
@@ -163,7 +167,7 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
 std::optional<Int4Scheme> int4_scheme_of(const Checkpoint& checkpoint) {
   std::optional<Int4Scheme> scheme =
       with_subject(checkpoint.path.native(), [&] { return read_int4_scheme(checkpoint.settings); });
-  const fs::path apart = checkpoint.path / "quantize_config.json";
+  const fs::path apart = checkpoint.path / kApartSchemeName;
   if (scheme || !is_present(apart)) return scheme;
   const Metadata settings = read_json_settings(apart);
   return with_subject(apart.native(), [&] { return read_gptq_scheme(settings); });

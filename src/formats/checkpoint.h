@@ -21,6 +21,7 @@ struct Checkpoint {
   Metadata generation;  // generation_config.json, where there is one
   TensorMap tensors;
   std::vector<std::shared_ptr<const MappedFile>> files;  // what the views above point into
+  std::string settings_text;  // of a folder's files that say how to read and run the tensors
 };
 
 enum class CheckpointParts { kSettings, kSettingsAndTensors };

@@ -10,13 +10,13 @@ namespace lockstep {
 PrefixTree::PrefixTree(const StateLayout& layout, size_t snapshot_budget_bytes)
     : layout_(layout), snapshot_budget_bytes_(snapshot_budget_bytes), nodes_(1) {}
 
-void PrefixTree::walk(std::span<const TokenId> tokens,
-                      FunctionRef<void(Node&, size_t)> visit) const {
+void PrefixTree::walk(CacheKey key, FunctionRef<void(Node&, size_t)> visit) const {
   const Node* parent = &nodes_.front();
   for (size_t start = 0; parent != nullptr; start += layout_.page_tokens) {
     const Node* next = nullptr;
     for (Node* child : parent->children) {
-      const size_t common = common_prefix(child->tokens, tokens.subspan(start));
+      if (start == 0 && child->salt != key.salt) continue;
+      const size_t common = common_prefix(child->tokens, key.tokens.subspan(start));
       if (common > 0) visit(*child, common);
       if (common == layout_.page_tokens) next = child;
     }
@@ -24,10 +24,10 @@ void PrefixTree::walk(std::span<const TokenId> tokens,
   }
 }
 
-PrefixTree::Match PrefixTree::find(std::span<const TokenId> tokens, Position limit) const {
+PrefixTree::Match PrefixTree::find(CacheKey key, Position limit) const {
   Match match;
   std::vector<const Snapshot*> snapshots;
-  walk(tokens, [&](const Node& node, size_t common) {
+  walk(key, [&](const Node& node, size_t common) {
     match.known_tokens = std::max(match.known_tokens, node.start + common);
     if (match.stored.index < node.start) return;  // a page before this one is missing
     if (const Position stored = {node.start + std::min(common, node.rows)}; stored > match.stored) {
@@ -47,27 +47,30 @@ PrefixTree::Match PrefixTree::find(std::span<const TokenId> tokens, Position lim
   return match;
 }
 
-PrefixTree::Node& PrefixTree::child_for(Node& parent, size_t start,
-                                        std::span<const TokenId> block) {
+PrefixTree::Node& PrefixTree::child_for(Node& parent, size_t start, CacheKey block) {
   for (Node* child : parent.children) {
-    const size_t common = common_prefix(child->tokens, block);
-    if (common == block.size()) return *child;
+    if (child->salt != block.salt) continue;
+    const size_t common = common_prefix(child->tokens, block.tokens);
+    if (common == block.tokens.size()) return *child;
     if (common < child->tokens.size()) continue;
-    child->tokens.assign(block.begin(), block.end());
+    child->tokens.assign(block.tokens.begin(), block.tokens.end());
     return *child;
   }
-  nodes_.push_back({.parent = &parent, .start = start, .tokens = {block.begin(), block.end()}});
+  nodes_.push_back({.parent = &parent,
+                    .start = start,
+                    .salt = std::string(block.salt),
+                    .tokens = {block.tokens.begin(), block.tokens.end()}});
   return *parent.children.emplace_back(&nodes_.back());
 }
 
-void PrefixTree::publish(std::span<const TokenId> tokens, Sequence& sequence) {
+void PrefixTree::publish(CacheKey key, Sequence& sequence) {
   const size_t stored = sequence.stored().index;
-  LOCKSTEP_CHECK(stored <= tokens.size());
+  LOCKSTEP_CHECK(stored <= key.tokens.size());
   ++clock_;
   Node* node = &nodes_.front();
   for (size_t index = 0, start = 0; start < stored; ++index, start += layout_.page_tokens) {
     const size_t rows = std::min(layout_.page_tokens, stored - start);
-    node = &child_for(*node, start, tokens.subspan(start, rows));
+    node = &child_for(*node, start, {start == 0 ? key.salt : "", key.tokens.subspan(start, rows)});
     node->used_at = clock_;
     if (rows > node->rows) {
       // The page's first rows may have been filed under a sibling that it has since departed from.
@@ -96,12 +99,12 @@ size_t PrefixTree::snapshot_bytes() const {
          window_pins_.size() * layout_.window_page_bytes;
 }
 
-void PrefixTree::keep_snapshot(std::span<const TokenId> tokens, const Sequence& sequence) {
+void PrefixTree::keep_snapshot(CacheKey key, const Sequence& sequence) {
   const size_t position = sequence.end().index;
   if (!can_hold_snapshot(sequence.end())) return;
   Node* home = nullptr;
   bool is_there = false;
-  walk(tokens.first(position), [&](Node& node, size_t common) {
+  walk({key.salt, key.tokens.first(position)}, [&](Node& node, size_t common) {
     if (node.start + common < position) return;
     if (node.rows >= common) home = &node;
     is_there |= node.snapshots.contains(position);
@@ -199,6 +202,13 @@ void PrefixTree::prune() {
     std::erase(node->parent->children, &*node);
     node = nodes_.erase(node);
   }
+}
+
+size_t PrefixTree::pages_elsewhere(const StatePools& pools) const {
+  size_t held = window_pins_.size() + (layout_.recurrent_bytes > 0 ? snapshot_count_ : 0);
+  for (const Node& node : nodes_) held += node.page != nullptr;
+  return pools.pages.pages_in_use() + pools.window_pages.pages_in_use() +
+         pools.recurrent.pages_in_use() - held;
 }
 
 void PrefixTree::for_each_page(FunctionRef<void(const Page&)> visit) const {

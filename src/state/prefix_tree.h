@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -16,6 +17,12 @@ namespace lockstep {
 inline size_t common_prefix(std::span<const TokenId> a, std::span<const TokenId> b) {
   return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
 }
+
+// State is found only under the salt that it was filed with.
+struct CacheKey {
+  std::string_view salt;
+  std::span<const TokenId> tokens;
+};
 
 // A tree with one page's tokens in each node. Pages and snapshots come and go separately: a node
 // stays while it has either, or a descendant that has.
@@ -31,16 +38,16 @@ class PrefixTree {
 
   PrefixTree(const StateLayout& layout, size_t snapshot_budget_bytes);
 
-  [[nodiscard]] Match find(std::span<const TokenId> tokens, Position limit) const;
+  [[nodiscard]] Match find(CacheKey key, Position limit) const;
 
-  // Records the sequence's stored rows as those of `tokens`, and marks them as just used. Where
+  // Records the sequence's stored rows as those of `key`, and marks them as just used. Where
   // the tree has a whole page already, the sequence gives up its own for that one.
-  void publish(std::span<const TokenId> tokens, Sequence& sequence);
+  void publish(CacheKey key, Sequence& sequence);
 
   // Whether the budget has room for one snapshot at `position`, with no other.
   [[nodiscard]] bool can_hold_snapshot(Position position) const;
   // Snapshots a sequence that has just been published, evicting others to make room.
-  void keep_snapshot(std::span<const TokenId> tokens, const Sequence& sequence);
+  void keep_snapshot(CacheKey key, const Sequence& sequence);
   // What is cached ages with the tokens that have been computed since its last use.
   void count_computed(size_t tokens) { clock_ += tokens; }
 
@@ -53,14 +60,18 @@ class PrefixTree {
 
   [[nodiscard]] size_t snapshots() const { return snapshot_count_; }
   [[nodiscard]] size_t snapshot_bytes() const;
+  // How many of the pools' pages, of every kind, the tree does not hold.
+  [[nodiscard]] size_t pages_elsewhere(const StatePools& pools) const;
   // Calls `visit` with each page of every kind that the tree holds.
   void for_each_page(FunctionRef<void(const Page&)> visit) const;
 
  private:
-  // Only a full node has children, and no node's tokens begin with all of a sibling's.
+  // Only a full node has children, and no node's tokens begin with all of a sibling's, unless
+  // their salts differ.
   struct Node {
     Node* parent = nullptr;
     size_t start = 0;
+    std::string salt;  // in the root's children alone
     std::vector<TokenId> tokens;
     std::vector<Node*> children;
     Page page;
@@ -79,9 +90,9 @@ class PrefixTree {
     }
   };
 
-  // Calls `visit(node, tokens in common)` for every node that continues a prefix of `tokens`.
-  void walk(std::span<const TokenId> tokens, FunctionRef<void(Node&, size_t)> visit) const;
-  Node& child_for(Node& parent, size_t start, std::span<const TokenId> block);
+  // Calls `visit(node, tokens in common)` for every node that continues a prefix of `key`.
+  void walk(CacheKey key, FunctionRef<void(Node&, size_t)> visit) const;
+  Node& child_for(Node& parent, size_t start, CacheKey block);
   void evict_one_snapshot();
   void forget(Node& node, size_t position);
   void prune();

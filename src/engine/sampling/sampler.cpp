@@ -22,8 +22,27 @@ constexpr float kUnitMass = 0x1p40f;
 // A token this far below the likeliest, after the temperature, has no mass and is never chosen.
 constexpr float kNegligible = 28.0f;
 
-uint64_t noise_key(uint64_t seed, Position position) {
-  return random_bits(random_bits(seed, 0), position.index);
+uint64_t noise_key(uint64_t seed, uint32_t choice, Position position) {
+  return random_bits(random_bits(seed, choice), position.index);
+}
+
+// Most words of a mask allow nearly all of their tokens or nearly none, so it visits the few.
+void copy_allowed(std::span<const float> logits, std::span<const uint64_t> allowed, float* out) {
+  for (size_t first = 0; first < logits.size(); first += 64) {
+    const size_t count = std::min<size_t>(64, logits.size() - first);
+    const uint64_t word = allowed[first / 64];
+    const bool keeps_most = std::popcount(word) >= 32;
+    if (keeps_most) {
+      std::copy_n(&logits[first], count, out + first);
+    } else {
+      std::fill_n(out + first, count, kBanned);
+    }
+    for (uint64_t few = (keeps_most ? ~word : word) & (~uint64_t{0} >> (64 - count)); few != 0;
+         few &= few - 1) {
+      const size_t token = first + std::countr_zero(few);
+      out[token] = keeps_most ? kBanned : logits[token];
+    }
+  }
 }
 
 double gumbel_of(uint64_t bits) {
@@ -66,7 +85,7 @@ void validate(const SamplingOptions& options, size_t vocabulary) {
 }
 
 double gumbel_noise(uint64_t seed, Position position, TokenId token) {
-  return gumbel_of(random_bits(noise_key(seed, position), index_of(token)));
+  return gumbel_of(random_bits(noise_key(seed, 0, position), index_of(token)));
 }
 
 Sampler::Sampler(const KernelTable& kernels, SamplingOptions options,
@@ -77,14 +96,19 @@ Sampler::Sampler(const KernelTable& kernels, SamplingOptions options,
   for (const TokenId token : prompt) output_counts_[token] = 0;
 }
 
-std::span<const float> Sampler::adjust(std::span<const float> logits) {
+std::span<const float> Sampler::adjust(std::span<const float> logits,
+                                       std::span<const uint64_t> allowed) {
   const float repetition = options_.repetition_penalty.value_or(1);
   const float presence = options_.presence_penalty.value_or(0);
   const float frequency = options_.frequency_penalty.value_or(0);
-  if (options_.logit_bias.empty() && repetition == 1 && presence == 0 && frequency == 0) {
+  if (!allowed.empty()) {
+    adjusted_.resize(logits.size());
+    copy_allowed(logits, allowed, adjusted_.data());
+  } else if (options_.logit_bias.empty() && repetition == 1 && presence == 0 && frequency == 0) {
     return logits;
+  } else {
+    adjusted_.assign(logits.begin(), logits.end());
   }
-  adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : options_.logit_bias) adjusted_[index_of(token)] += bias;
   for (const auto& [token, count] : output_counts_) {
     float& logit = adjusted_[index_of(token)];
@@ -155,10 +179,16 @@ void Sampler::keep_top_p(float top_p) {
   candidates_.erase(high, candidates_.end());
 }
 
-TokenId Sampler::sample(std::span<const float> logits, Position position) {
+TokenId Sampler::sample(std::span<const float> logits, Position position,
+                        std::span<const uint64_t> allowed) {
   const StandardFloatMode float_mode;
-  logits = adjust(logits);
+  logits = adjust(logits, allowed);
   const float largest = kernels_.largest(logits.data(), logits.size());
+  if (largest == kBanned) {
+    fail(ErrorKind::kInvalidArgument,
+         "no token can continue the answer in its required form: the vocabulary lacks one, or the "
+         "logit bias bans it");
+  }
   const float temperature = options_.temperature.value_or(0);
   if (temperature == 0) {
     return token_at(std::find(logits.begin(), logits.end(), largest) - logits.begin());
@@ -170,7 +200,7 @@ TokenId Sampler::sample(std::span<const float> logits, Position position) {
   const auto least_mass =
       static_cast<uint64_t>(std::max(1.0f, options_.min_p.value_or(0) * kUnitMass));
 
-  const uint64_t key = noise_key(*options_.seed, position);
+  const uint64_t key = noise_key(*options_.seed, options_.choice, position);
   double best_score = -std::numeric_limits<double>::infinity();
   uint32_t best = 0;
   for (const Candidate& candidate : candidates_) {

@@ -23,8 +23,10 @@ class Sampler {
   // `options` are valid, and have a seed.
   Sampler(const KernelTable& kernels, SamplingOptions options, std::span<const TokenId> prompt);
 
-  // The token for `position`, from the finite logits of the position before it.
-  TokenId sample(std::span<const float> logits, Position position);
+  // The token for `position`, from the finite logits of the position before it. If `allowed`
+  // has a bit for each token, the others are banned first; with none left, raises kInvalidArgument.
+  TokenId sample(std::span<const float> logits, Position position,
+                 std::span<const uint64_t> allowed = {});
 
   // Counts an output token for the penalties.
   void accept(TokenId token) { ++output_counts_[token]; }
@@ -41,7 +43,7 @@ class Sampler {
     }
   };
 
-  std::span<const float> adjust(std::span<const float> logits);
+  std::span<const float> adjust(std::span<const float> logits, std::span<const uint64_t> allowed);
   void keep_top_k(std::span<const float> logits, float lowest);
   void weigh(float largest, float temperature);
   void keep_top_p(float top_p);

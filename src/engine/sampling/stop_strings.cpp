@@ -22,7 +22,7 @@ StopStrings::StopStrings(std::vector<std::string> strings) : strings_(std::move(
 }
 
 std::string StopStrings::push(std::string_view text) {
-  if (found_) return {};
+  if (found()) return {};
   held_ += text;
 
   // The string that is complete first wins, and of those the longest, as it would byte by byte.
@@ -32,7 +32,7 @@ std::string StopStrings::push(std::string_view text) {
     if (at != std::string::npos) match = std::min(match, {at + stop.size(), at});
   }
   if (match.first != std::string::npos) {
-    found_ = true;
+    match_ = held_.substr(match.second, match.first - match.second);
     return finish().substr(0, match.second);
   }
 

@@ -18,14 +18,15 @@ class StopStrings {
 
   // The text that can no longer be part of a stop string. Once found(), the text before it.
   std::string push(std::string_view text);
-  [[nodiscard]] bool found() const { return found_; }
+  [[nodiscard]] bool found() const { return !match_.empty(); }
+  [[nodiscard]] const std::string& match() const { return match_; }
   // What was held back.
   std::string finish() { return std::exchange(held_, {}); }
 
  private:
   std::vector<std::string> strings_;
   std::string held_;
-  bool found_ = false;
+  std::string match_;
 };
 
 }  // namespace lockstep

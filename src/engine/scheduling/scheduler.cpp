@@ -65,6 +65,7 @@ RequestId Scheduler::submit(Submission submission) {
   require_capacity(tokens);
   Request request = {.tokens = std::move(submission.prompt),
                      .prompt_tokens = tokens,
+                     .salt = std::move(submission.salt),
                      .first_wanted = {tokens - submission.logit_rows}};
   if (layout_.needs_snapshots()) {
     request.snapshot_points = plan_snapshots(tokens, submission.boundaries, options_.least_gap);
@@ -79,14 +80,12 @@ RequestId Scheduler::submit(Submission submission) {
 
 // Asks the first request that has the most in common with this one for a snapshot where they part.
 void Scheduler::plan_for_sharing(const Request& request) {
-  const std::span<const TokenId> resumable =
-      std::span(request.tokens).first(request.first_wanted.index);
   Request* leader = nullptr;
   size_t longest = options_.least_gap - 1;
   const auto consider = [&](Requests::iterator first, Requests::iterator end) {
     for (; first != end; ++first) {
       Request& other = first->second;
-      const size_t common = common_prefix(other.tokens, resumable);
+      const size_t common = request.shared_with(other);
       if (common <= longest || (other.sequence && other.sequence->end().index >= common)) continue;
       leader = &other;
       longest = common;
@@ -102,7 +101,7 @@ const Step& Scheduler::schedule() {
   grow_or_preempt();
   for (auto& [id, request] : running_) {
     if (request.sequence->end() < request.first_wanted) {
-      catch_up(request, tree_.find(request.tokens, request.first_wanted));
+      catch_up(request, tree_.find(request.key(), request.first_wanted));
     }
   }
   admit();
@@ -167,7 +166,7 @@ void Scheduler::admit() {
        next != waiting_.end() && running_.size() < options_.parallel;) {
     const auto entry = next++;
     Request& request = entry->second;
-    PrefixTree::Match match = tree_.find(request.tokens, request.first_wanted);
+    PrefixTree::Match match = tree_.find(request.key(), request.first_wanted);
     const Position resume = resume_point(request, match);
     if (should_wait(request, resume)) {
       if (++passed_over == kQueueReach) return;
@@ -205,8 +204,7 @@ bool Scheduler::should_wait(const Request& request, Position resume) const {
   if (!options_.prefix_cache) return false;
   return std::any_of(running_.begin(), running_.end(), [&](const auto& entry) {
     const Request& other = entry.second;
-    const size_t common =
-        std::min(common_prefix(other.tokens, request.tokens), request.first_wanted.index);
+    const size_t common = request.shared_with(other);
     const size_t least =
         std::max(resume.index + options_.least_gap, other.sequence->end().index + 1);
     if (!layout_.needs_snapshots()) return least <= common;
@@ -304,8 +302,8 @@ void Scheduler::complete() {
 
 void Scheduler::publish(Request& request, bool with_snapshot) {
   if (!options_.prefix_cache || request.sequence->fault()) return;
-  tree_.publish(request.tokens, *request.sequence);
-  if (with_snapshot) tree_.keep_snapshot(request.tokens, *request.sequence);
+  tree_.publish(request.key(), *request.sequence);
+  if (with_snapshot) tree_.keep_snapshot(request.key(), *request.sequence);
 }
 
 void Scheduler::append(RequestId id, TokenId token) {

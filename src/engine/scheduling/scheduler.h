@@ -33,6 +33,7 @@ struct Submission {
   std::vector<TokenId> prompt;
   size_t logit_rows = 1;           // how many of its last tokens want logits
   std::vector<size_t> boundaries;  // where its messages end, ascending
+  std::string salt;                // requests share state only if they have the same
 };
 
 struct Usage {
@@ -82,12 +83,20 @@ class Scheduler {
   struct Request {
     std::vector<TokenId> tokens;  // the prompt, then the output
     size_t prompt_tokens;
+    std::string salt;
     Position first_wanted;  // the first row whose logits have yet to be delivered
     Position reached;       // the furthest that it has ever stood
     std::set<size_t> snapshot_points;
     std::optional<Sequence> sequence;  // while it runs
     uint64_t served_at = 0;            // in steps
     Usage usage;
+
+    [[nodiscard]] CacheKey key() const { return {salt, tokens}; }
+    // How many of its tokens it could resume after, from what `other` computes.
+    [[nodiscard]] size_t shared_with(const Request& other) const {
+      if (salt != other.salt) return 0;
+      return std::min(common_prefix(tokens, other.tokens), first_wanted.index);
+    }
   };
   using Requests = std::map<RequestId, Request>;
 

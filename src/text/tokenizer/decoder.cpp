@@ -39,6 +39,13 @@ std::string DecoderChain::finish() {
   return std::exchange(out_, {});
 }
 
+std::string DecoderChain::bytes_of(std::span<const DecoderStep> steps, std::string_view spelling) {
+  DecoderChain chain(steps, false);
+  chain.passes_bytes_ = true;
+  const std::string bytes = chain.push(spelling);
+  return bytes + chain.finish();
+}
+
 void DecoderChain::feed(size_t index, std::string piece) {
   if (index == stages_.size()) {
     out_ += piece;
@@ -52,6 +59,7 @@ void DecoderChain::feed(size_t index, std::string piece) {
       break;
     case DecoderStep::Kind::kByteLevel:
       stage.held += from_stand_ins(piece).value_or(piece);
+      if (passes_bytes_) return;
       piece = take_text(stage.held);
       break;
     case DecoderStep::Kind::kByteFallback:
@@ -83,7 +91,7 @@ void DecoderChain::release(size_t index) {
   std::string held = std::exchange(stages_[index].held, {});
   const DecoderStep::Kind kind = stages_[index].step->kind;
   if (held.empty() || kind == DecoderStep::Kind::kStrip) return;
-  if (is_utf8(held)) return feed(index + 1, std::move(held));
+  if (passes_bytes_ || is_utf8(held)) return feed(index + 1, std::move(held));
   const size_t count = kind == DecoderStep::Kind::kByteFallback ? held.size() : 1;
   for (size_t i = 0; i < count; ++i) feed(index + 1, std::string(kReplacementCharacter));
 }

@@ -38,6 +38,9 @@ class DecoderChain {
   std::string push(std::string_view spelling);
   std::string finish();
 
+  // What one token adds in the middle of a text, which may be part of a character.
+  static std::string bytes_of(std::span<const DecoderStep> steps, std::string_view spelling);
+
  private:
   struct Stage {
     const DecoderStep* step;
@@ -55,6 +58,7 @@ class DecoderChain {
 
   std::vector<Stage> stages_;
   std::string out_;
+  bool passes_bytes_ = false;  // without waiting for whole characters
 };
 
 }  // namespace lockstep

@@ -39,6 +39,12 @@ void check_literal_ranges(const MarkedText& text) {
   }
 }
 
+std::string_view spelling_to_decode(const TokenizerParts& parts, TokenId token) {
+  const auto changed = parts.decoded_spellings.find(token);
+  return changed != parts.decoded_spellings.end() ? changed->second
+                                                  : parts.vocabulary.spelling(token);
+}
+
 // Runs the stages of encoding over one checked text.
 class TextEncoder {
  public:
@@ -132,6 +138,11 @@ std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special
   return text += stream.finish();
 }
 
+std::string Tokenizer::bytes(TokenId token) const {
+  if (parts_->vocabulary.kind(token) == TokenKind::kAbsent) return {};
+  return DecoderChain::bytes_of(parts_->decoder, spelling_to_decode(*parts_, token));
+}
+
 size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
 
 bool Tokenizer::is_special(TokenId token) const {
@@ -164,9 +175,7 @@ StreamDecoder::~StreamDecoder() = default;
 std::string StreamDecoder::push(TokenId token) {
   const TokenKind kind = parts_->vocabulary.kind(token);
   if (kind == TokenKind::kAbsent || (kind == TokenKind::kSpecial && skip_special_)) return {};
-  const auto changed = parts_->decoded_spellings.find(token);
-  if (changed != parts_->decoded_spellings.end()) return chain_->push(changed->second);
-  return chain_->push(parts_->vocabulary.spelling(token));
+  return chain_->push(spelling_to_decode(*parts_, token));
 }
 
 std::string StreamDecoder::finish() { return chain_->finish(); }

@@ -43,6 +43,9 @@ class Tokenizer {
   // Always valid UTF-8. Ids beyond size() give nothing.
   [[nodiscard]] std::string decode(std::span<const TokenId> tokens, bool skip_special) const;
 
+  // What a token adds in the middle of a text, even if it is special or only part of a character.
+  [[nodiscard]] std::string bytes(TokenId token) const;
+
   // One more than the largest id.
   [[nodiscard]] size_t size() const;
   [[nodiscard]] bool is_special(TokenId token) const;

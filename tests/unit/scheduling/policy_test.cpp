@@ -160,8 +160,8 @@ TEST(Cache, PagesGoFromTheEndOfTheLeastRecentlyUsedBranch) {
   rig.run_alone(prompt(80, 1));
   rig.run_alone(prompt(80, 0));
   rig.run_alone(prompt(80, 2));
-  EXPECT_EQ(rig.scheduler.tree().find(prompt(80, 0), {}).stored.index, 80);
-  EXPECT_EQ(rig.scheduler.tree().find(prompt(80, 1), {}).stored.index, 40);
+  EXPECT_EQ(rig.scheduler.tree().find({"", prompt(80, 0)}, {}).stored.index, 80);
+  EXPECT_EQ(rig.scheduler.tree().find({"", prompt(80, 1)}, {}).stored.index, 40);
 }
 
 TEST(Cache, WithRoomForFewSnapshotsEachConversationKeepsItsLatest) {

@@ -1,0 +1,113 @@
+#include "engine/chat_planner.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "text/grammar/reply_grammar.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxTools = 1024;
+constexpr size_t kMaxToolNameBytes = 128;
+
+OrderedJson read_argument(std::string_view name, std::string_view json) {
+  try {
+    return parse_ordered_json(json);
+  } catch (const Error& error) {
+    fail(ErrorKind::kInvalidArgument, "{}: {}", name, error.what());
+  }
+}
+
+// Every syntax can write these with no quoting.
+bool is_tool_name(std::string_view name) {
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+  return !name.empty() && name.size() <= kMaxToolNameBytes &&
+         name.find_first_not_of(kAllowed) == std::string_view::npos;
+}
+
+Tool read_tool(const OrderedJson& entry) {
+  const OrderedJson& function = entry.contains("function") ? entry["function"] : entry;
+  if (!function.contains("name") || !function["name"].is_string())
+    fail(ErrorKind::kInvalidArgument, "tools: expected a function with a name in each");
+  Tool tool = {.name = function["name"].get<std::string>()};
+  if (!is_tool_name(tool.name)) {
+    fail(ErrorKind::kInvalidArgument,
+         "tools: a name should have 1 to {} letters, digits, '_', '-' or '.', but one is {}",
+         kMaxToolNameBytes, excerpt(tool.name));
+  }
+  const bool has_schema = function.contains("parameters") && !function["parameters"].is_null();
+  tool.parameters = std::make_shared<OrderedJson>(
+      has_schema ? function["parameters"] : parse_ordered_json(R"({"properties": {}})"));
+  tool.is_strict = function.contains("strict") && function["strict"] == true;
+  return tool;
+}
+
+std::vector<Tool> callable_tools(std::string_view tools_json, const ReplyOptions& reply) {
+  const OrderedJson list = read_argument("tools", tools_json.empty() ? "[]" : tools_json);
+  if (!list.is_array() && !list.is_null())
+    fail(ErrorKind::kInvalidArgument, "tools: expected a list");
+  if (list.size() > kMaxTools)
+    fail(ErrorKind::kLimit, "there are {} tools; the limit is {}", list.size(), kMaxTools);
+  const std::set<std::string> allowed(reply.allowed_tools.begin(), reply.allowed_tools.end());
+  std::set<std::string> names;
+  std::vector<Tool> tools;
+  for (const OrderedJson& entry : list) {
+    Tool tool = read_tool(entry);
+    if (!names.insert(tool.name).second)
+      fail(ErrorKind::kInvalidArgument, "tools: two are named {}", excerpt(tool.name));
+    if (reply.tool_choice != ToolChoice::kNone && (allowed.empty() || allowed.contains(tool.name)))
+      tools.push_back(std::move(tool));
+  }
+  for (const std::string& name : allowed) {
+    if (!names.contains(name))
+      fail(ErrorKind::kInvalidArgument, "tool_choice: no tool is named {}", excerpt(name));
+  }
+  if (tools.empty() && reply.tool_choice == ToolChoice::kRequired)
+    fail(ErrorKind::kInvalidArgument, "tool_choice: a call is required, but there are no tools");
+  return tools;
+}
+
+// The prefill begins the answer, so any reasoning that the template has opened is left empty.
+void append_prefill(std::string_view prefill, MarkedText& prompt, ReplyShape& shape) {
+  if (shape.reasoning == ReasoningStart::kOpen)
+    prompt.text += fmt::format("\n{}\n\n", shape.reasoning_tags.close);
+  shape.reasoning = ReasoningStart::kNever;
+  prompt.literal.push_back({prompt.text.size(), prompt.text.size() + prefill.size()});
+  prompt.text += prefill;
+}
+
+}  // namespace
+
+std::shared_ptr<const ReplyFormat> make_format(ReplyShape shape, const ReplyOptions& reply) {
+  std::shared_ptr<const Grammar> grammar = reply_grammar(shape, reply);
+  return std::make_shared<ReplyFormat>(
+      ReplyFormat{std::move(shape), std::move(grammar), reply.reasoning_tokens});
+}
+
+ChatPlan plan_chat(const ChatTemplate& chat_template, const TemplateTraits& traits,
+                   ChatRequest chat, const ReplyOptions& reply) {
+  ReplyShape shape = {.syntax = traits.syntax, .tools = callable_tools(chat.tools_json, reply)};
+  if (!shape.tools.empty() && traits.syntax == CallSyntax::kNone) {
+    fail(ErrorKind::kUnsupported,
+         "tools: the model's chat template has none, or calls them in a syntax that Lockstep does "
+         "not read; use another model, or another --chat-template");
+  }
+  if (!reply.prefill.empty() &&
+      (!reply.schema_json.empty() || reply.tool_choice == ToolChoice::kRequired)) {
+    fail(ErrorKind::kUnsupported,
+         "an answer that has been begun cannot be held to a schema or to a forced call");
+  }
+  chat.messages_json = fit_messages(traits, chat.messages_json);
+  MarkedText prompt = chat_template.render(chat);
+  if (traits.reasoning_tags) shape.reasoning_tags = *traits.reasoning_tags;
+  shape.reasoning = reasoning_start(traits, prompt.text);
+  if (!reply.prefill.empty()) append_prefill(reply.prefill, prompt, shape);
+  return {std::move(prompt), make_format(std::move(shape), reply)};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+// From a conversation, its tools and the wishes for the reply, to a prompt and the reply's format.
+#pragma once
+
+#include <memory>
+
+#include "text/reply/reply_format.h"
+#include "text/reply/template_traits.h"
+
+namespace lockstep {
+
+struct ChatPlan {
+  MarkedText prompt;
+  std::shared_ptr<const ReplyFormat> format;
+};
+
+ChatPlan plan_chat(const ChatTemplate& chat_template, const TemplateTraits& traits,
+                   ChatRequest chat, const ReplyOptions& reply);
+
+std::shared_ptr<const ReplyFormat> make_format(ReplyShape shape, const ReplyOptions& reply);
+
+}  // namespace lockstep

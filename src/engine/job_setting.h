@@ -1,0 +1,38 @@
+// What all of an engine's jobs have in common.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "base/lazy.h"
+#include "kernels/kernel_table.h"
+#include "text/grammar/token_index.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace lockstep {
+
+class JobSetting {
+ public:
+  KernelTable kernels{};
+  const Tokenizer* tokenizer = nullptr;  // null if the model has none
+  std::vector<TokenId> end_tokens;
+  size_t vocabulary = 0;
+  size_t context_tokens = 0;
+
+  [[nodiscard]] bool is_end(TokenId token) const {
+    return std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end();
+  }
+
+  // These two need a tokenizer.
+
+  // Special tokens add no text, apart from the tags of reasoning and calls in a reply with a
+  // format.
+  [[nodiscard]] bool is_shown(TokenId token, bool has_format) const;
+  // Of what each token adds to such a reply.
+  [[nodiscard]] const TokenIndex& token_index() const;
+
+ private:
+  Lazy<TokenIndex> token_index_;
+};
+
+}  // namespace lockstep

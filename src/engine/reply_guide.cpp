@@ -1,0 +1,58 @@
+#include "engine/reply_guide.h"
+
+#include "base/error.h"
+
+namespace lockstep {
+
+ReplyGuide::ReplyGuide(const ReplyFormat& format, const JobSetting& setting)
+    : format_(format), setting_(setting), watch_(format.shape) {
+  if (format.grammar) {
+    index_ = &setting.token_index();
+    grammar_.emplace(format.grammar, *index_);
+  }
+  if (format.shape.reasoning == ReasoningStart::kNever) return;
+  closing_ = setting.tokenizer->encode(fmt::format("\n{}", format.shape.reasoning_tags.close));
+  std::erase_if(closing_, [&](TokenId token) { return index_of(token) >= setting.vocabulary; });
+}
+
+TokenId ReplyGuide::choose(Sampler& sampler, std::span<const float> logits, Position position) {
+  const TokenId token = next(sampler, logits, position);
+  ++tokens_;
+  if (watch_.is_open()) {
+    ++spent_;
+    reasoning_tokens_ = tokens_;
+  }
+  if (grammar_ && !setting_.is_end(token) && !grammar_->accept(index_->bytes(token))) {
+    fail(ErrorKind::kUnsupported, "the tokenizer's spelling of {} breaks the required form",
+         format_.shape.reasoning_tags.close);
+  }
+  return token;
+}
+
+// A model that would end inside its reasoning, with an answer still owed, goes on to the answer.
+TokenId ReplyGuide::next(Sampler& sampler, std::span<const float> logits, Position position) {
+  const bool can_close = watch_.is_open() && closed_ < closing_.size();
+  if (can_close && (closed_ > 0 || spent_ == format_.reasoning_tokens)) return closing_[closed_++];
+  const TokenId token = sampler.sample(logits, position, allowed());
+  return can_close && grammar_ && setting_.is_end(token) ? closing_[closed_++] : token;
+}
+
+std::span<const uint64_t> ReplyGuide::allowed() {
+  if (!grammar_) return {};
+  const std::span<const uint64_t> mask = grammar_->allowed();
+  if (!grammar_->is_complete() && !(watch_.is_open() && closed_ < closing_.size())) return mask;
+  allowed_.assign(mask.begin(), mask.end());
+  for (const TokenId token : setting_.end_tokens) {
+    const size_t index = index_of(token);
+    if (index < setting_.vocabulary) allowed_[index / 64] |= uint64_t{1} << (index % 64);
+  }
+  return allowed_;
+}
+
+size_t ReplyGuide::read(std::string_view text) {
+  const size_t answer = watch_.push(text);
+  if (watch_.is_open()) reasoning_tokens_ = tokens_;
+  return answer;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+// Keeps one reply to its format: within its reasoning budget, and then within its grammar. Each
+// choice depends only on the logits and the tokens so far.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/job_setting.h"
+#include "engine/sampling/sampler.h"
+#include "text/grammar/matcher.h"
+#include "text/reply/reasoning_watch.h"
+#include "text/reply/reply_format.h"
+
+namespace lockstep {
+
+class ReplyGuide {
+ public:
+  // Both outlive the guide.
+  ReplyGuide(const ReplyFormat& format, const JobSetting& setting);
+
+  TokenId choose(Sampler& sampler, std::span<const float> logits, Position position);
+  // Takes the text that a chosen token completed, and returns how much of it precedes the answer.
+  size_t read(std::string_view text);
+
+  [[nodiscard]] bool is_constrained() const { return grammar_.has_value(); }
+  // Whether the grammar allows no more text.
+  [[nodiscard]] bool is_finished() const { return !grammar_->can_continue(); }
+  [[nodiscard]] size_t reasoning_tokens() const { return reasoning_tokens_; }
+
+ private:
+  TokenId next(Sampler& sampler, std::span<const float> logits, Position position);
+  std::span<const uint64_t> allowed();
+
+  const ReplyFormat& format_;
+  const JobSetting& setting_;
+  const TokenIndex* index_ = nullptr;
+  std::optional<GrammarMatcher> grammar_;
+  std::vector<uint64_t> allowed_;
+  ReasoningWatch watch_;
+  std::vector<TokenId> closing_;  // the tokens that end the reasoning
+  size_t closed_ = 0;             // how many of them have been forced
+  size_t tokens_ = 0;
+  size_t spent_ = 0;  // of the budget
+  size_t reasoning_tokens_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,15 @@
+// The log-softmax of a row of logits, at the tokens that a caller asks about.
+#pragma once
+
+#include <span>
+
+#include "kernels/kernel_table.h"
+#include "lockstep/sampling.h"
+
+namespace lockstep {
+
+// `logits` are finite. Gives at most `top` alternatives.
+Logprobs logprobs_of(const KernelTable& kernels, std::span<const float> logits, TokenId chosen,
+                     size_t top);
+
+}  // namespace lockstep
