@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 # Each may include only itself, those before it and the public headers.
-LAYERS = ["base", "kernels", "formats", "text", "state", "layers", "models", "engine", "cli"]
+LAYERS = ["base", "kernels", "formats", "text", "state", "layers", "models", "engine", "server", "cli"]
 # Those whose values can reach logits or a sample.
 EXACT_LAYERS = {"kernels", "state", "layers", "models", "engine"}
 
@@ -34,6 +34,8 @@ def problems_in(path: Path, line: str) -> Iterator[str]:
             yield f"{layer or 'a public header'} may not include {header}"
     elif SIMD_HEADER.match(header) and not path.is_relative_to("src/kernels/tuned"):
         yield "SIMD belongs in src/kernels/tuned"
+    elif header.startswith("boost/") and not path.is_relative_to("src/server/http"):
+        yield "Asio and Beast belong in src/server/http"
     elif HEAVY_HEADER.match(header) and path.suffix == ".h":
         yield f"{header} is too slow to compile for a header"
 

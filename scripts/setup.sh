@@ -33,8 +33,12 @@ install_build_packages() {
   # Any flavour of libcurl will do, and they exclude each other.
   local curl=(libcurl4-openssl-dev)
   if pkg-config --exists libcurl 2>/dev/null; then curl=(); fi
+  # Debian 12's default Boost is older than the 1.81 that it also has.
+  local boost=libboost-dev
+  if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev; fi
   install_packages ca-certificates cmake g++ ninja-build pkg-config libcli11-dev "${curl[@]}" \
-    libedit-dev libfmt-dev libhwy-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
+    "$boost" libedit-dev libfmt-dev libhwy-dev libpcre2-dev libssl-dev libutf8proc-dev \
+    libxxhash-dev nlohmann-json3-dev
 }
 
 # configure PRESET [OPTION...]: quiet unless it fails.

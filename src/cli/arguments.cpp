@@ -67,6 +67,12 @@ class Flags {
         [=, &target](const std::string& text) { target = parse_real(flag, text); });
   }
 
+  void seconds(const std::string& flag, std::chrono::milliseconds& target,
+               const std::string& help) {
+    add(flag, "SECONDS", help,
+        [=, &target](const std::string& text) { target = parse_seconds(flag, text); });
+  }
+
   template <class Enum, class Target>
   void choice(const std::string& flag, Target& target, std::span<const std::string_view> names,
               const std::string& help) {
@@ -133,6 +139,24 @@ void add_sampling_flags(CLI::App& command, SamplingOptions& sampling, StopOption
   flags.toggle("--ignore-eos", stop.ignore_end_tokens, "Go on after the model's end token");
 }
 
+std::vector<CLI::Option*> add_template_flags(Flags& flags, TemplateArguments& chat) {
+  const auto set_variables = [&chat](const std::string& text) {
+    try {
+      parse_json_metadata(text);
+    } catch (const Error& error) {
+      fail(ErrorKind::kInvalidArgument, "--chat-template-kwargs: {}", error.what());
+    }
+    chat.variables = text;
+  };
+  return {
+      flags.text("--chat-template", chat.template_file, "FILE",
+                 "A Jinja template to use instead of the model's"),
+      flags.add("--chat-template-kwargs", "JSON",
+                R"(Variables for the template, as in {"enable_thinking": false})", set_variables),
+      flags.add("--date", "YYYY-MM-DD", "The date that the template sees [today]",
+                [&chat](const std::string& text) { chat.date = parse_date("--date", text); })};
+}
+
 void add_run_flags(CLI::App& command, Arguments& arguments) {
   RunArguments& run = arguments.run;
   command.add_option_function<std::string>(
@@ -142,23 +166,34 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
   flags.toggle("--json", arguments.json, "Print each answer as JSON, with its tokens and seed");
   CLI::Option* raw = flags.toggle("--raw", run.raw, "Continue the prompt, with no chat template");
   raw->excludes(flags.text("--system", run.system, "TEXT", "The system message"));
-  raw->excludes(flags.text("--chat-template", run.chat_template, "FILE",
-                           "A Jinja template to use instead of the model's"));
-  raw->excludes(flags.add("--chat-template-kwargs", "JSON",
-                          R"(Variables for the template, as in {"enable_thinking": false})",
-                          [&run](const std::string& text) {
-                            try {
-                              parse_json_metadata(text);
-                            } catch (const Error& error) {
-                              fail(ErrorKind::kInvalidArgument, "--chat-template-kwargs: {}",
-                                   error.what());
-                            }
-                            run.template_variables = text;
-                          }));
-  raw->excludes(
-      flags.add("--date", "YYYY-MM-DD", "The date that the template sees [today]",
-                [&run](const std::string& text) { run.date = parse_date("--date", text); }));
-  add_sampling_flags(command, run.sampling, run.stop);
+  for (CLI::Option* option : add_template_flags(flags, arguments.chat)) raw->excludes(option);
+  flags.text("--schema", run.schema_file, "FILE", "A JSON Schema that the answer must follow");
+  add_sampling_flags(command, arguments.sampling, arguments.stop);
+  add_engine_flags(command, arguments.engine);
+}
+
+void add_serve_flags(CLI::App& command, Arguments& arguments) {
+  http::Options& http = arguments.serve.http;
+  server::ServiceOptions& service = arguments.serve.service;
+  Flags flags(command, "Options");
+  flags.text("--host", http.host, "ADDRESS", "Where to listen [127.0.0.1]");
+  flags.whole("--port", http.port, 0, UINT16_MAX, "0 for any that is free [8080]");
+  flags.text("--api-key", service.api_key, "KEY", "What clients must send [$LOCKSTEP_API_KEY]");
+  flags.repeated("--allow-origin", "ORIGIN", "A web origin whose pages may call the server, or *",
+                 [&service](const std::string& text) { service.allowed_origins.push_back(text); });
+  flags.text("--name", service.model_name, "NAME", "The model's name in replies [from MODEL]");
+  flags.whole("--parallel", arguments.engine.parallel, 1, kMaxParallel,
+              "Answers that run at once [8]");
+  flags.whole("--max-queue", service.queue, 0, server::kMaxQueue,
+              "Answers that may wait; beyond them comes 429 [256]");
+  flags.add("--max-body", "SIZE", "The largest request [16M]",
+            [&http](const std::string& text) { http.body_bytes = parse_size("--max-body", text); });
+  flags.seconds("--idle-timeout", http.idle_time,
+                "How long a client may send or read nothing [60]");
+  flags.seconds("--keep-alive", http.keep_alive_time, "The longest silence in a stream [5]");
+  flags.toggle("--verbose", service.is_verbose, "Log each request, as on a terminal");
+  add_template_flags(flags, arguments.chat);
+  add_sampling_flags(command, arguments.sampling, arguments.stop);
   add_engine_flags(command, arguments.engine);
 }
 
@@ -214,6 +249,12 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_run_flags(
       add_command(app, arguments, Command::kRun, "run", "Answer one prompt, or chat", run_examples),
       arguments);
+  add_serve_flags(add_command(app, arguments, Command::kServe, "serve",
+                              "Serve the OpenAI and Anthropic APIs, and a chat page",
+                              "  lockstep serve " + model +
+                                  " --quant q8_0\n"
+                                  "  lockstep serve model.gguf --host 0.0.0.0 --api-key KEY"),
+                  arguments);
   add_logits_flags(
       add_command(app, arguments, Command::kLogits, "logits",
                   "Write the logits of a list of tokens",

@@ -7,20 +7,29 @@
 
 #include "lockstep/options.h"
 #include "lockstep/sampling.h"
+#include "server/http/http_server.h"
+#include "server/options.h"
 
 namespace lockstep::cli {
 
-enum class Command { kRun, kLogits, kTokenize, kBench, kPull, kInfo };
+enum class Command { kRun, kServe, kLogits, kTokenize, kBench, kPull, kInfo };
+
+struct TemplateArguments {
+  std::optional<std::string> template_file;
+  std::string variables;  // a JSON object
+  std::optional<std::chrono::sys_seconds> date;
+};
 
 struct RunArguments {
   std::optional<std::string> prompt;
   std::optional<std::string> system;
-  std::optional<std::string> chat_template;  // a file
-  std::string template_variables;            // a JSON object
-  std::optional<std::chrono::sys_seconds> date;
+  std::optional<std::string> schema_file;
   bool raw = false;
-  SamplingOptions sampling;
-  StopOptions stop;
+};
+
+struct ServeArguments {
+  http::Options http;
+  server::ServiceOptions service;
 };
 
 struct LogitsArguments {
@@ -43,7 +52,11 @@ struct Arguments {
   std::string model;
   bool json = false;
   EngineOptions engine;
+  TemplateArguments chat;
+  SamplingOptions sampling;
+  StopOptions stop;
   RunArguments run;
+  ServeArguments serve;
   LogitsArguments logits;
   BenchArguments bench;
 };

@@ -3,11 +3,11 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "base/message_text.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
 #include "cli/commands.h"
-#include "cli/json_line.h"
 #include "cli/profile_report.h"
 #include "cli/terminal.h"
 #include "engine/runtime.h"
@@ -132,7 +132,7 @@ int bench(const Arguments& arguments) {
   const size_t peak_bytes = peak_resident_bytes();
   const Work ceilings = plan.profile ? runtime.measure_ceilings() : Work();
   if (arguments.json) {
-    JsonLine json;
+    JsonObject json;
     json.real("prefill_tokens_per_second", prefill.speed())
         .real("decode_tokens_per_second", decode.speed())
         .whole("prompt", plan.prompt)

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "engine/open_model.h"
+#include "lockstep/engine.h"
 
 namespace lockstep::cli {
 
@@ -10,13 +11,15 @@ inline constexpr int kInterruptedExit = 130;
 inline constexpr size_t kMaxInputBytes = 256 << 20;
 
 int run(const Arguments& arguments);
+int serve(const Arguments& arguments);
 int logits(const Arguments& arguments);
 int tokenize(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int pull(const Arguments& arguments);
 int info(const Arguments& arguments);
 
-// With progress and notices on the terminal.
+// Both with progress and notices on the terminal.
+Engine open_engine(const Arguments& arguments, const EngineOptions& options);
 HubRequest hub_request(HubFiles files = HubFiles::kAll);
 
 }  // namespace lockstep::cli

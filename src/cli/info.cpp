@@ -1,8 +1,8 @@
 // `lockstep info`.
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "base/message_text.h"
 #include "cli/commands.h"
-#include "cli/json_line.h"
 #include "cli/terminal.h"
 #include "cli/values/values.h"
 #include "engine/model_text.h"
@@ -44,7 +44,7 @@ int info(const Arguments& arguments) {
       outcome_of([&] { return load_chat_template(checkpoint, std::nullopt) ? "yes" : "no"; });
 
   if (arguments.json) {
-    print(JsonLine()
+    print(JsonObject()
               .text("path", checkpoint.path.native())
               .text("format", format)
               .text("architecture", model.architecture)

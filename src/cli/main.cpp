@@ -39,6 +39,8 @@ int dispatch(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::kRun:
       return run(arguments);
+    case Command::kServe:
+      return serve(arguments);
     case Command::kLogits:
       return logits(arguments);
     case Command::kTokenize:

@@ -49,15 +49,15 @@ std::string table_of(std::string_view title, const Measurement& run, const Work&
   return text;
 }
 
-JsonLine json_of(const Work& work) {
-  return JsonLine()
+JsonObject json_of(const Work& work) {
+  return JsonObject()
       .real("bytes", work.bytes)
       .real("int8_multiply_adds", work.int8_multiply_adds)
       .real("float_multiply_adds", work.float_multiply_adds);
 }
 
-JsonLine json_of(const Measurement& run, const Work& ceilings) {
-  JsonLine json;
+JsonObject json_of(const Measurement& run, const Work& ceilings) {
+  JsonObject json;
   if (run.tokens == 0) return json;
   for (const auto& [name, cost, least_seconds] : lines_of(run, ceilings)) {
     json.object(
@@ -79,8 +79,9 @@ std::string profile_text(const Work& ceilings, const Measurement& prefill,
          table_of("prefill", prefill, ceilings) + table_of("decode", decode, ceilings);
 }
 
-JsonLine profile_json(const Work& ceilings, const Measurement& prefill, const Measurement& decode) {
-  return JsonLine()
+JsonObject profile_json(const Work& ceilings, const Measurement& prefill,
+                        const Measurement& decode) {
+  return JsonObject()
       .object("ceilings", json_of(ceilings))
       .object("prefill", json_of(prefill, ceilings))
       .object("decode", json_of(decode, ceilings));

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/json_line.h"
+#include "base/json_writer.h"
 #include "kernels/profile.h"
 
 namespace lockstep::cli {
@@ -20,6 +20,7 @@ struct Measurement {
 
 std::string profile_text(const Work& ceilings, const Measurement& prefill,
                          const Measurement& decode);
-JsonLine profile_json(const Work& ceilings, const Measurement& prefill, const Measurement& decode);
+JsonObject profile_json(const Work& ceilings, const Measurement& prefill,
+                        const Measurement& decode);
 
 }  // namespace lockstep::cli

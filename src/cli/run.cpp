@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/json_line.h"
 #include "cli/line_editor.h"
 #include "cli/terminal.h"
 #include "engine/sampling/sampler.h"
@@ -17,20 +17,25 @@ namespace {
 constexpr std::string_view kFinishNames[] = {"end_token", "stop_string", "max_tokens",
                                              "context_full", "cancelled"};
 
-Engine open_engine(const Arguments& arguments, bool is_chat) {
-  LoadOptions load = {.progress = progress_bar(), .notice = notice};
-  if (arguments.run.chat_template)
-    load.chat_template = read_text_file(*arguments.run.chat_template, kMaxInputBytes);
-  EngineOptions options = arguments.engine;
+EngineOptions run_options(EngineOptions options, bool is_chat) {
   options.prefix_cache &= is_chat;  // one answer has nothing to reuse
-  return Engine(arguments.model, options, load);
+  return options;
+}
+
+// Empty without --schema. It is checked before the model is fetched.
+std::string read_schema(const std::optional<std::string>& file) {
+  if (!file) return {};
+  std::string schema = read_text_file(*file, kMaxInputBytes);
+  with_subject(*file, [&] { return Engine::json_format(schema); });
+  return schema;
 }
 
 class Conversation {
  public:
   Conversation(const Arguments& arguments, bool is_chat)
       : arguments_(arguments),
-        engine_(open_engine(arguments, is_chat)),
+        schema_(read_schema(arguments.run.schema_file)),
+        engine_(open_engine(arguments, run_options(arguments.engine, is_chat))),
         is_raw_(arguments.run.raw || !engine_.has_chat_template()) {
     if (is_raw_ && arguments.run.system) {
       fail(ErrorKind::kInvalidArgument,
@@ -59,17 +64,21 @@ class Conversation {
 
   // The checked request that would answer `text`. The conversation is not changed.
   [[nodiscard]] Request prepare(const std::string& text) const {
-    const RunArguments& run = arguments_.run;
-    std::vector<ChatMessage> messages = messages_;
-    messages.push_back({"user", text});
-    Request request = {
-        .prompt = is_raw_ ? engine_.text_prompt(text)
-                          : engine_.chat_prompt({.messages_json = messages_to_json(messages),
-                                                 .variables_json = run.template_variables,
-                                                 .now = run.date}),
-        .sampling = run.sampling,
-        .stop = run.stop,
-        .continues_prompt = is_raw_};
+    Request request;
+    if (is_raw_) {
+      request = {.prompt = engine_.text_prompt(text), .continues_prompt = true};
+      if (!schema_.empty()) request.format = Engine::json_format(schema_);
+    } else {
+      std::vector<ChatMessage> messages = messages_;
+      messages.push_back({"user", text});
+      const ChatRequest chat = {.messages_json = messages_to_json(messages),
+                                .variables_json = arguments_.chat.variables,
+                                .now = arguments_.chat.date};
+      request = schema_.empty() ? Request{.prompt = engine_.chat_prompt(chat)}
+                                : engine_.chat_request(chat, {.schema_json = schema_});
+    }
+    request.sampling = arguments_.sampling;
+    request.stop = arguments_.stop;
     engine_.validate(request);
     return request;
   }
@@ -83,6 +92,9 @@ class Conversation {
     }
     if (result.finish_reason == FinishReason::kMaxTokens && !request.stop.max_tokens) {
       notice("the answer reached the checkpoint's default length; --max-tokens allows more");
+    }
+    if (!schema_.empty() && result.finish_reason != FinishReason::kEndToken) {
+      notice("the answer ended early, so it may not follow the schema");
     }
     if (!result.tokens.empty()) {
       messages_.push_back({"user", text});
@@ -98,18 +110,31 @@ class Conversation {
     const ProgressCallback progress = progress_bar();
     const size_t total = request.prompt.size();
     if (progress) progress({"prompt", 0, total, ProgressUnit::kTokens});
+    // With a schema, the output is the JSON alone, without any reasoning before it.
+    ReplyReader reader(request.format);
+    std::string answer;
+    const auto show = [&](const std::vector<ReplyPart>& parts) {
+      for (const ReplyPart& part : parts) {
+        if (part.kind != ReplyPart::Kind::kText) continue;
+        answer += part.text;
+        if (!arguments_.json) print(is_terminal ? printable(part.text, "\n\t") : part.text);
+      }
+    };
     Generation generation = engine_.submit(request);
     while (const std::optional<Update> update = generation.next(std::chrono::milliseconds(50))) {
       if (Interrupt::happened()) generation.cancel();
       if (progress) progress({"prompt", update->prompt_tokens_done, total, ProgressUnit::kTokens});
-      if (!arguments_.json) print(is_terminal ? printable(update->text, "\n\t") : update->text);
+      show(reader.push(update->text));
     }
     if (progress) progress({"prompt", total, total, ProgressUnit::kTokens});
-    return generation.wait();
+    show(reader.finish());
+    Result result = generation.wait();
+    result.text = std::move(answer);
+    return result;
   }
 
   static std::string describe(const Result& result) {
-    return JsonLine()
+    return JsonObject()
         .text("text", result.text)
         .tokens("tokens", result.tokens)
         .text("finish_reason", kFinishNames[static_cast<size_t>(result.finish_reason)])
@@ -124,6 +149,7 @@ class Conversation {
   }
 
   const Arguments& arguments_;
+  std::string schema_;
   Engine engine_;
   bool is_raw_;
   std::vector<ChatMessage> messages_;
@@ -150,7 +176,7 @@ void chat(Conversation& conversation) {
 }  // namespace
 
 int run(const Arguments& arguments) {
-  validate(arguments.run.sampling, SIZE_MAX);
+  validate(arguments.sampling, SIZE_MAX);
   const bool is_chat = !arguments.run.prompt && ::isatty(STDIN_FILENO) != 0;
   Conversation conversation(arguments, is_chat);
   if (is_chat) {

@@ -1,8 +1,8 @@
 // `lockstep tokenize`.
 #include <unistd.h>
 
+#include "base/json_writer.h"
 #include "cli/commands.h"
-#include "cli/json_line.h"
 #include "cli/terminal.h"
 #include "engine/model_text.h"
 

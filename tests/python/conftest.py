@@ -1,5 +1,6 @@
 """Fixtures that locate the build, the optional test data and the real models."""
 
+import contextlib
 import functools
 import os
 import shutil
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("program")
+pytest.register_assert_rewrite("program", "server")
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -44,6 +45,17 @@ def lockstep(build, tmp_path_factory):
     from program import Program
 
     return Program(build / "lockstep", tmp_path_factory.mktemp("program"))
+
+
+@pytest.fixture
+def serve(build):
+    """Starts a server for one test, given the model and flags. It must exit cleanly afterwards."""
+    from server import Server
+
+    with contextlib.ExitStack() as servers:
+        yield lambda *words, **options: servers.enter_context(
+            Server(build / "lockstep", *words, **options)
+        )
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,15 @@ float parse_real(std::string_view flag, std::string_view text) {
   return *value;
 }
 
+std::chrono::milliseconds parse_seconds(std::string_view flag, std::string_view text) {
+  const float seconds = parse_real(flag, text);
+  if (!(seconds >= 0.001f && seconds <= 86400)) {
+    fail(ErrorKind::kInvalidArgument, "{}: expected 0.001 to 86400 seconds, found {}", flag,
+         excerpt(text));
+  }
+  return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
+
 size_t parse_size(std::string_view flag, std::string_view text) {
   const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
   std::string unit(trim(text.substr(digits.size())));

@@ -22,6 +22,8 @@ uint64_t parse_whole(std::string_view flag, std::string_view text, uint64_t low,
 float parse_real(std::string_view flag, std::string_view text);
 // Bytes, as in 0, 512M, 1.5G or 2GiB. K, M, G and T are powers of 1024.
 size_t parse_size(std::string_view flag, std::string_view text);
+// From a millisecond to a day.
+std::chrono::milliseconds parse_seconds(std::string_view flag, std::string_view text);
 // The index of `text` in `names`, in either case.
 size_t parse_choice(std::string_view flag, std::string_view text,
                     std::span<const std::string_view> names);

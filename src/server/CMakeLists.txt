@@ -1,0 +1,13 @@
+lockstep_library(http http PUBLIC lockstep_base PRIVATE Boost::headers)
+# Its time goes to system calls, and optimising Asio takes long.
+target_compile_options(lockstep_http PRIVATE -O1)
+
+lockstep_library(server . FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake)
+add_custom_command(OUTPUT page_files.cpp DEPENDS ${page_files} ${embed} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=page_files.cpp -P ${embed})
+target_sources(lockstep_server PRIVATE ${api_sources} ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,126 @@
+#include "server/access.h"
+
+#include <arpa/inet.h>
+#include <openssl/crypto.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "server/api_error.h"
+
+namespace lockstep::server {
+namespace {
+
+// The host and port of an origin; empty if it has no scheme.
+std::string_view authority_of(std::string_view origin) {
+  const size_t scheme_end = origin.find("://");
+  return scheme_end == std::string_view::npos ? "" : origin.substr(scheme_end + 3);
+}
+
+std::string name_of(std::string_view authority) {
+  if (authority.starts_with('[')) return std::string(authority.substr(1, authority.find(']') - 1));
+  return lower_case(authority.substr(0, authority.find(':')));
+}
+
+// Whether no stranger's name server can answer for it.
+bool is_own_name(const std::string& name) {
+  std::array<char, 256> buffer{};
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (::inet_pton(family, name.c_str(), buffer.data()) == 1) return true;
+  }
+  if (name.find('.') == std::string::npos) return true;
+  for (const std::string_view ending : {".localhost", ".local", ".internal"}) {
+    if (name.ends_with(ending)) return true;
+  }
+  return ::gethostname(buffer.data(), buffer.size() - 1) == 0 && name == lower_case(buffer.data());
+}
+
+bool is_listed(const ServiceOptions& options, std::string_view origin) {
+  return std::any_of(options.allowed_origins.begin(), options.allowed_origins.end(),
+                     [&](const std::string& allowed) {
+                       return allowed == "*" || lower_case(allowed) == lower_case(origin);
+                     });
+}
+
+bool is_listed_name(const ServiceOptions& options, const std::string& name) {
+  return std::any_of(options.allowed_origins.begin(), options.allowed_origins.end(),
+                     [&](const std::string& allowed) {
+                       return allowed == "*" || name_of(authority_of(allowed)) == name;
+                     });
+}
+
+bool is_same_secret(std::string_view given, std::string_view key) {
+  return given.size() == key.size() && ::CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
+}
+
+}  // namespace
+
+void validate_access(const ServiceOptions& options) {
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  if (const auto& key = options.api_key;
+      key && (key->empty() || !std::all_of(key->begin(), key->end(), is_visible))) {
+    fail(ErrorKind::kInvalidArgument, "the API key should be one word of printable ASCII");
+  }
+  for (const std::string& origin : options.allowed_origins) {
+    const std::string_view authority = authority_of(origin);
+    if (origin == "*" || (!authority.empty() && authority.find_first_of("/*") == authority.npos))
+      continue;
+    fail(ErrorKind::kInvalidArgument,
+         "--allow-origin: expected * or an origin such as http://localhost:3000, found {}",
+         excerpt(origin));
+  }
+}
+
+// A page on a name that has been pointed at this machine looks like our own, but has no key.
+void require_allowed_origin(const ServiceOptions& options, const http::Request& request) {
+  const std::string_view origin = request.header("origin");
+  const std::string_view host = request.header("host");
+  const std::string name = name_of(host);
+  const bool is_safe_host = options.api_key || is_own_name(name) || is_listed_name(options, name);
+  if (origin.empty()) {
+    if (is_safe_host || !options.is_loopback) return;
+    throw ApiError(403,
+                   fmt::format("the host name {} is not this machine's; behind a proxy, give "
+                               "--api-key, or --allow-origin with that name",
+                               excerpt(name)),
+                   "host_not_allowed");
+  }
+  const bool is_own = !host.empty() && lower_case(authority_of(origin)) == lower_case(host);
+  if ((is_own && is_safe_host) || is_listed(options, origin)) return;
+  throw ApiError(
+      403,
+      fmt::format("pages from {} may not call this server without --allow-origin", excerpt(origin)),
+      "origin_not_allowed");
+}
+
+void require_key(const ServiceOptions& options, const http::Request& request) {
+  if (!options.api_key) return;
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string_view authorization = request.header("authorization");
+  if (is_same_secret(request.header("x-api-key"), *options.api_key) ||
+      (lower_case(authorization).starts_with(kScheme) &&
+       is_same_secret(authorization.substr(kScheme.size()), *options.api_key))) {
+    return;
+  }
+  throw ApiError(401, "expected the server's key, as 'Authorization: Bearer KEY' or 'x-api-key'",
+                 "invalid_api_key");
+}
+
+http::Headers cors_headers(const ServiceOptions& options, const http::Request& request) {
+  const std::string origin(request.header("origin"));
+  if (origin.empty() || !is_listed(options, origin)) return {};
+  http::Headers headers = {{"Access-Control-Allow-Origin", origin},
+                           {"Access-Control-Expose-Headers", "Retry-After"},
+                           {"Vary", "Origin"}};
+  if (request.method != "OPTIONS") return headers;
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+  headers.emplace_back("Access-Control-Allow-Headers",
+                       request.header("access-control-request-headers"));
+  headers.emplace_back("Access-Control-Max-Age", "600");
+  return headers;
+}
+
+}  // namespace lockstep::server

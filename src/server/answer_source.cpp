@@ -1,0 +1,73 @@
+#include "server/answer_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/random.h"
+
+namespace lockstep::server {
+
+bool AnswerSource::pull(http::Response& response) {
+  const bool is_stream = response.keep_alive.has_value();
+  try {
+    for (size_t index = 0; index < choices_.size(); ++index) advance(index);
+    if (ended_ == choices_.size()) {
+      const JsonObject whole = writer_->finish(totals_);
+      if (!is_stream) response.body = whole.json();
+      dispatcher_.log_answer(totals_);
+    }
+  } catch (...) {
+    const ApiError error = ApiError::current();
+    dispatcher_.log_failure(error);
+    ended_ = choices_.size();
+    is_stream ? writer_->fail(error) : error.write_to(response, writer_->dialect());
+  }
+  const std::string events = writer_->take_events();
+  if (is_stream) response.body += events;
+  return ended_ == choices_.size();
+}
+
+// The second look sees an end that came with the news. Anything later wakes the connection again.
+void AnswerSource::advance(size_t index) {
+  Choice& choice = choices_[index];
+  for (int look = 0; look < 2 && !choice.has_ended; ++look) {
+    const std::optional<Update> update = choice.generation.next(std::chrono::milliseconds(0));
+    if (!update) return end(index);
+    pass_on(index, choice.reader.push(update->text), *update);
+  }
+}
+
+void AnswerSource::pass_on(size_t index, std::vector<ReplyPart> parts, const Update& update) {
+  Choice& choice = choices_[index];
+  const size_t tokens = update.tokens.size() - update.has_end_token;
+  Delta delta = {
+      .tokens = std::span(update.tokens).first(tokens),
+      .logprobs = std::span(update.logprobs).first(update.logprobs.empty() ? 0 : tokens)};
+  for (ReplyPart& part : parts) {
+    std::string id;
+    if (part.kind == ReplyPart::Kind::kCall)
+      id = fmt::format("{:016x}", random_bits(choice.call_key, choice.calls++));
+    delta.parts.push_back({std::move(part), std::move(id)});
+  }
+  if (!delta.parts.empty() || !delta.logprobs.empty()) writer_->add(index, delta);
+}
+
+void AnswerSource::end(size_t index) {
+  Choice& choice = choices_[index];
+  pass_on(index, choice.reader.finish(), {});
+  const Result result = choice.generation.wait();
+  writer_->end_choice(index, result);
+  choice.has_ended = true;
+  ++ended_;
+  if (choice.is_first) {
+    totals_.prompt_tokens += result.prompt_tokens;
+    totals_.cached_tokens += result.cached_tokens;
+  }
+  totals_.output_tokens += result.output_tokens;
+  totals_.reasoning_tokens += result.reasoning_tokens;
+  totals_.prompt_seconds = std::max(totals_.prompt_seconds, result.prompt_seconds);
+  totals_.output_seconds = std::max(totals_.output_seconds, result.output_seconds);
+}
+
+}  // namespace lockstep::server

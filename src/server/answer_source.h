@@ -1,0 +1,42 @@
+// Carries a request's running generations to its response, through an API's writer.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/answer_writer.h"
+#include "server/dispatcher.h"
+
+namespace lockstep::server {
+
+class AnswerSource : public http::Source {
+ public:
+  struct Choice {
+    Generation generation;
+    ReplyReader reader;
+    uint64_t call_key;  // from which its calls' ids come
+    bool is_first;      // of its prompt
+    size_t calls = 0;
+    bool has_ended = false;
+  };
+
+  // `writer` has been started.
+  AnswerSource(const Dispatcher& dispatcher, std::vector<Choice> choices,
+               std::unique_ptr<AnswerWriter> writer)
+      : dispatcher_(dispatcher), choices_(std::move(choices)), writer_(std::move(writer)) {}
+
+  bool pull(http::Response& response) override;
+
+ private:
+  void advance(size_t index);
+  void pass_on(size_t index, std::vector<ReplyPart> parts, const Update& update);
+  void end(size_t index);
+
+  const Dispatcher& dispatcher_;
+  std::vector<Choice> choices_;
+  std::unique_ptr<AnswerWriter> writer_;
+  size_t ended_ = 0;
+  Totals totals_;
+};
+
+}  // namespace lockstep::server

@@ -1,0 +1,96 @@
+// How an API words an answer. A writer sees the same calls whether or not the client streams, and
+// builds both the events and the whole reply from them, so that the two cannot disagree.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/engine.h"
+#include "server/api_error.h"
+
+namespace lockstep::server {
+
+// What a reply says of itself, known before its first token.
+struct Stamp {
+  std::string id;  // random; each API puts its own prefix before it
+  uint64_t created = 0;
+  std::string model;
+  std::string fingerprint;
+  std::string seed;  // in decimal, as the request gave it
+  size_t prompt_tokens = 0;
+
+  // Adds `model`, `system_fingerprint` and `seed`.
+  JsonObject& add_to(JsonObject& object) const {
+    return object.text("model", model).text("system_fingerprint", fingerprint).raw("seed", seed);
+  }
+};
+
+struct Part : ReplyPart {
+  std::string call_id;  // the same whenever the request is, and different in its next turn
+};
+
+// The news of one choice.
+struct Delta {
+  std::vector<Part> parts;
+  std::span<const TokenId> tokens;     // without an end token
+  std::span<const Logprobs> logprobs;  // of those, if they were asked for
+};
+
+// Of all the choices. A prompt counts once, however many choices it has.
+struct Totals {
+  size_t prompt_tokens = 0;
+  size_t cached_tokens = 0;
+  size_t output_tokens = 0;
+  size_t reasoning_tokens = 0;
+  double prompt_seconds = 0;  // of the slowest
+  double output_seconds = 0;
+
+  [[nodiscard]] JsonObject timings() const {
+    return JsonObject()
+        .real("prompt_seconds", prompt_seconds)
+        .real("completion_seconds", output_seconds);
+  }
+};
+
+class AnswerWriter {
+ public:
+  virtual ~AnswerWriter() = default;
+
+  void start(Stamp stamp, size_t choices) {
+    stamp_ = std::move(stamp);
+    begin(choices);
+  }
+  virtual void add(size_t choice, const Delta& delta) = 0;
+  virtual void end_choice(size_t choice, const Result& result) = 0;
+  // Returns the whole reply.
+  virtual JsonObject finish(const Totals& totals) = 0;
+  // Ends a stream that has begun.
+  virtual void fail(const ApiError& error) = 0;
+
+  [[nodiscard]] virtual Dialect dialect() const { return Dialect::kOpenAi; }
+  [[nodiscard]] virtual std::string keep_alive() const { return ": keep-alive\n\n"; }
+
+  std::string take_events() { return std::exchange(events_, {}); }
+
+ protected:
+  virtual void begin(size_t choices) = 0;
+
+  [[nodiscard]] const Stamp& stamp() const { return stamp_; }
+  void send(std::string_view data) { events_.append("data: ").append(data).append("\n\n"); }
+  void send(std::string_view event, const JsonObject& data) {
+    events_.append("event: ").append(event).append("\n");
+    send(data.json());
+  }
+
+ private:
+  Stamp stamp_;
+  std::string events_;
+};
+
+inline bool is_cut_short(const Result& result) {
+  return result.finish_reason == FinishReason::kMaxTokens ||
+         result.finish_reason == FinishReason::kContextFull;
+}
+
+}  // namespace lockstep::server

@@ -1,0 +1,18 @@
+// The fields that every generating route reads alike: sampling, stopping, the salt and the stream.
+#pragma once
+
+#include "server/api/routes.h"
+
+namespace lockstep::server {
+
+// Gives each of `prompts` the settings in the body, and the server's where it has none. `length` is
+// the API's own field for the most tokens. Refuses fields that other servers act on and this one
+// does not.
+Order make_order(const Call& call, std::vector<Request> prompts, const Field& length);
+// For an API that has no room for several choices.
+Order make_single_order(const Call& call, Request prompt, const Field& length);
+
+// The JSON Schema that an OpenAI-style format asks for; empty for free text.
+std::string schema_of_format(const Field& format);
+
+}  // namespace lockstep::server

@@ -1,0 +1,35 @@
+// Failures as clients see them: a status, and a body in the shape of the API that was called.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "base/json_writer.h"
+#include "server/http/exchange.h"
+
+namespace lockstep::server {
+
+enum class Dialect { kOpenAi, kAnthropic };
+
+class ApiError : public std::runtime_error {
+ public:
+  ApiError(int http_status, const std::string& message, std::string error_code = {},
+           std::string parameter = {})
+      : std::runtime_error(message),
+        status(http_status),
+        code(std::move(error_code)),
+        param(std::move(parameter)) {}
+
+  // Whatever is being caught. This is the one place where errors get their statuses.
+  static ApiError current();
+
+  [[nodiscard]] JsonObject body(Dialect dialect) const;
+  // Makes `response` this error, and keeps its headers.
+  void write_to(http::Response& response, Dialect dialect) const;
+
+  int status;
+  std::string code;  // these two may be empty
+  std::string param;
+};
+
+}  // namespace lockstep::server

@@ -1,0 +1,121 @@
+#include "server/dispatcher.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+#include <random>
+
+#include "base/random.h"
+#include "server/answer_source.h"
+
+namespace lockstep::server {
+namespace {
+
+uint64_t call_key_of(const Request& request) {
+  uint64_t key = *request.sampling.seed;
+  for (const TokenId token : request.prompt) key = random_bits(key, index_of(token));
+  return key;
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Engine& engine, ServiceOptions options)
+    : engine_(engine), options_(std::move(options)), fingerprint_(engine.fingerprint()) {
+  // Both APIs sample at a temperature of 1 unless they are told otherwise.
+  if (!options_.sampling.temperature)
+    options_.sampling.temperature = engine.default_sampling().temperature.value_or(1);
+}
+
+// Agents know an overlong prompt by its code or by these first words, and then shorten it.
+void Dispatcher::check(const Order& order) const {
+  const size_t context = engine_.limits().context_tokens;
+  for (const Request& request : order.prompts) {
+    if (request.prompt.size() > context) {
+      throw ApiError(400,
+                     fmt::format("prompt is too long: {0} tokens > {1} maximum; this model's "
+                                 "maximum context length is {1} tokens, by --ctx and --cache-ram",
+                                 request.prompt.size(), context),
+                     "context_length_exceeded");
+    }
+    engine_.validate(request);
+  }
+  const size_t sequences = order.prompts.size() * order.choices;
+  if (const size_t room = options_.parallel + options_.queue; sequences > room) {
+    throw ApiError(400, fmt::format("the request is for {} answers, but --parallel and --max-queue "
+                                    "allow {} in all",
+                                    sequences, room));
+  }
+}
+
+// The place is free again when the last copy of the pointer goes.
+std::shared_ptr<Dispatcher::Ledger> Dispatcher::take_place() {
+  ++ledger_->sequences;
+  return {ledger_.get(), [ledger = ledger_](Ledger*) { --ledger->sequences; }};
+}
+
+http::Response Dispatcher::start(Order order, std::unique_ptr<AnswerWriter> writer,
+                                 const http::Request& request) {
+  check(order);
+  std::random_device device;
+  const uint64_t seed = order.prompts[0].sampling.seed.value_or(device());
+  Stamp stamp = {.id = fmt::format("{:08x}{:08x}{:08x}", device(), device(), device()),
+                 .created = static_cast<uint64_t>(std::time(nullptr)),
+                 .model = options_.model_name,
+                 .fingerprint = fingerprint_,
+                 .seed = order.has_negative_seed ? std::to_string(static_cast<int64_t>(seed))
+                                                 : std::to_string(seed)};
+  std::vector<Request> requests;
+  std::vector<uint64_t> call_keys;
+  for (Request& prompt : order.prompts) {
+    stamp.prompt_tokens += prompt.prompt.size();
+    prompt.sampling.seed = seed;
+    prompt.on_update = request.wake;
+    const uint64_t key = call_key_of(prompt);
+    for (uint32_t choice = 0; choice < order.choices; ++choice) {
+      requests.emplace_back(prompt).sampling.choice = choice;
+      call_keys.push_back(random_bits(key, choice));
+    }
+  }
+  {
+    const std::lock_guard lock(admission_mutex_);
+    if (ledger_->sequences + requests.size() > options_.parallel + options_.queue) {
+      throw ApiError(429, fmt::format("the queue of {} is full; try again shortly", options_.queue),
+                     "queue_full");
+    }
+    for (Request& each : requests) {
+      each.on_end = [place = take_place()](const Result& result) {
+        place->metrics.count_sequence(result);
+      };
+    }
+  }
+
+  std::vector<AnswerSource::Choice> choices;
+  for (Generation& generation : engine_.submit_all(std::move(requests))) {
+    const size_t index = choices.size();
+    choices.push_back({std::move(generation),
+                       ReplyReader(order.prompts[index / order.choices].format), call_keys[index],
+                       index % order.choices == 0});
+  }
+  writer->start(std::move(stamp), choices.size());
+  http::Response response;
+  if (order.is_stream) {
+    response.content_type = "text/event-stream";
+    response.headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}};
+    response.keep_alive = writer->keep_alive();
+  }
+  response.source = std::make_unique<AnswerSource>(*this, std::move(choices), std::move(writer));
+  return response;
+}
+
+void Dispatcher::log_answer(const Totals& totals) const {
+  if (!options_.is_verbose) return;
+  options_.log(fmt::format("{} prompt tokens, {} cached, in {:.2f} s; {} more in {:.2f} s",
+                           totals.prompt_tokens, totals.cached_tokens, totals.prompt_seconds,
+                           totals.output_tokens, totals.output_seconds));
+}
+
+void Dispatcher::log_failure(const ApiError& error) const {
+  if (error.status >= 500) options_.log(fmt::format("a request failed: {}", error.what()));
+}
+
+}  // namespace lockstep::server

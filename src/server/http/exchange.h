@@ -1,0 +1,70 @@
+// Requests and responses, with no trace of sockets.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace lockstep::http {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct Request {
+  std::string method;
+  std::string path;  // without its query
+  Headers headers;   // names in lower case
+  std::string body;
+  // Says that the response's source has news. Any thread may call it, at any later time.
+  std::function<void()> wake;
+
+  // Empty if there is none.
+  [[nodiscard]] std::string_view header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
+};
+
+struct Response;
+
+// The part of a response that takes time. It is destroyed as soon as the client has gone.
+class Source {
+ public:
+  virtual ~Source() = default;
+  // Adds what is ready to the body, without waiting, and returns whether that was the last of it.
+  virtual bool pull(Response& response) = 0;
+};
+
+struct Response {
+  int status = 200;
+  std::string content_type = "application/json";
+  std::string body;
+  Headers headers;
+  std::unique_ptr<Source> source;
+  // If set, the response is a stream: its head goes at once and its body as it comes, with this
+  // text in long silences. Otherwise all of it waits for the source, which may change the status.
+  std::optional<std::string> keep_alive;
+};
+
+// None of these may throw.
+class Handler {
+ public:
+  virtual ~Handler() = default;
+  // Sees the head before the body is read, and may answer at once. Must be quick.
+  virtual std::optional<Response> screen(const Request& head) = 0;
+  // Runs on one of several worker threads.
+  virtual Response answer(const Request& request) = 0;
+  // For what breaks the protocol or a limit. The head may be empty.
+  virtual Response refuse(const Request& head, int status, const std::string& message) = 0;
+  // Told of each request's end, with kAbandoned if its client left first.
+  virtual void record(const Request& head, int status) = 0;
+
+  static constexpr int kAbandoned = 499;
+};
+
+}  // namespace lockstep::http

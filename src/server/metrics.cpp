@@ -1,0 +1,72 @@
+#include "server/metrics.h"
+
+#include <fmt/core.h>
+
+namespace lockstep::server {
+
+void Metrics::count_request(std::string_view route, int status) {
+  const std::lock_guard lock(mutex_);
+  ++requests_[{std::string(route), status}];
+}
+
+void Metrics::count_sequence(const Result& result) {
+  const std::lock_guard lock(mutex_);
+  prompt_tokens_ += result.prompt_tokens;
+  cached_tokens_ += result.cached_tokens;
+  output_tokens_ += result.output_tokens;
+  preemptions_ += result.preemptions;
+  cancellations_ += result.finish_reason == FinishReason::kCancelled;
+  if (result.output_tokens == 0) return;
+  for (size_t i = 0; i < kBucketSeconds.size(); ++i)
+    first_tokens_within_[i] += result.prompt_seconds <= kBucketSeconds[i];
+  ++first_tokens_;
+  first_token_seconds_ += result.prompt_seconds;
+}
+
+std::string Metrics::text(const EngineStats& stats, const EngineLimits& limits) const {
+  std::string text;
+  const auto describe = [&](std::string_view name, std::string_view type, std::string_view help) {
+    text += fmt::format("# HELP lockstep_{0} {1}\n# TYPE lockstep_{0} {2}\n", name, help, type);
+  };
+  const auto add = [&](std::string_view name, size_t value, std::string_view help) {
+    describe(name, name.ends_with("_total") ? "counter" : "gauge", help);
+    text += fmt::format("lockstep_{} {}\n", name, value);
+  };
+  add("sequences_running", stats.running, "Sequences that are being computed.");
+  add("sequences_waiting", stats.waiting, "Sequences in the queue.");
+  add("pages", stats.pages, "Pages of keys and values, cached or in use.");
+  add("page_bytes", stats.page_bytes, "Memory in those pages.");
+  add("cache_limit_bytes", limits.cache_bytes, "The budget for pages and running state.");
+  add("leaked_pages", stats.leaked_pages, "Pages outside the cache when last idle; should be 0.");
+  add("snapshots", stats.snapshots, "Snapshots of recurrent and windowed state.");
+  add("snapshot_bytes", stats.snapshot_bytes, "Memory in those snapshots.");
+  add("snapshot_limit_bytes", limits.snapshot_bytes, "The budget for snapshots.");
+  add("steps_total", stats.steps, "Forward passes.");
+  add("computed_tokens_total", stats.computed_tokens, "Prompt and output tokens that have run.");
+
+  const std::lock_guard lock(mutex_);
+  add("prompt_tokens_total", prompt_tokens_, "Prompt tokens of sequences that have ended.");
+  add("cached_tokens_total", cached_tokens_, "Those of them that came from the cache.");
+  add("output_tokens_total", output_tokens_, "Output tokens of sequences that have ended.");
+  add("preemptions_total", preemptions_, "Times that a sequence went back to the queue.");
+  add("cancellations_total", cancellations_, "Sequences that were cancelled or failed.");
+
+  constexpr std::string_view kFirst = "time_to_first_token_seconds";
+  describe(kFirst, "histogram", "From joining the queue to the first token.");
+  for (size_t i = 0; i < kBucketSeconds.size(); ++i) {
+    text += fmt::format("lockstep_{}_bucket{{le=\"{}\"}} {}\n", kFirst, kBucketSeconds[i],
+                        first_tokens_within_[i]);
+  }
+  text += fmt::format(
+      "lockstep_{0}_bucket{{le=\"+Inf\"}} {1}\nlockstep_{0}_count {1}\nlockstep_{0}_sum {2}\n",
+      kFirst, first_tokens_, first_token_seconds_);
+
+  describe("requests_total", "counter", "HTTP requests; status 499 means that the client left.");
+  for (const auto& [key, count] : requests_) {
+    text += fmt::format("lockstep_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", key.first,
+                        key.second, count);
+  }
+  return text;
+}
+
+}  // namespace lockstep::server

@@ -1,0 +1,38 @@
+// What the server has done, in Prometheus's text format.
+#pragma once
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "lockstep/engine.h"
+
+namespace lockstep::server {
+
+// Any thread may call it.
+class Metrics {
+ public:
+  // `route` is one of the server's own, never a client's text.
+  void count_request(std::string_view route, int status);
+  void count_sequence(const Result& result);
+
+  [[nodiscard]] std::string text(const EngineStats& stats, const EngineLimits& limits) const;
+
+ private:
+  static constexpr std::array kBucketSeconds = {0.01, 0.03, 0.1,   0.3,   1.0,   3.0,
+                                                10.0, 30.0, 100.0, 300.0, 1000.0};
+
+  mutable std::mutex mutex_;
+  std::map<std::pair<std::string, int>, size_t> requests_;
+  size_t prompt_tokens_ = 0;
+  size_t cached_tokens_ = 0;
+  size_t output_tokens_ = 0;
+  size_t preemptions_ = 0;
+  size_t cancellations_ = 0;
+  std::array<size_t, kBucketSeconds.size()> first_tokens_within_{};
+  size_t first_tokens_ = 0;
+  double first_token_seconds_ = 0;
+};
+
+}  // namespace lockstep::server

@@ -1,0 +1,37 @@
+// What the server's operator decides.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/sampling.h"
+
+namespace lockstep::server {
+
+inline constexpr size_t kMaxChoices = 128;  // for one prompt
+inline constexpr size_t kMaxQueue = 65536;
+
+struct ServiceOptions {
+  std::string model_name;
+  std::optional<std::string> api_key;
+  std::vector<std::string> allowed_origins;  // as in "https://example.com", or "*"
+  bool is_loopback = true;                   // whether only this machine can connect
+
+  size_t parallel = 8;  // the engine's
+  size_t queue = 256;   // sequences that may wait beyond those
+
+  // For requests that do not say.
+  SamplingOptions sampling;
+  StopOptions stop;
+  std::string template_variables;  // a JSON object, or empty
+  std::optional<std::chrono::sys_seconds> date;
+
+  // Gets a line for each failure of the server's own and, if `is_verbose`, for each request.
+  std::function<void(std::string_view)> log;
+  bool is_verbose = false;
+};
+
+}  // namespace lockstep::server

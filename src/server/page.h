@@ -1,0 +1,16 @@
+// The files of page/, which the build puts into the program.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace lockstep::server {
+
+struct PageFile {
+  std::string_view name;
+  std::string_view bytes;
+};
+
+std::span<const PageFile> page_files();
+
+}  // namespace lockstep::server

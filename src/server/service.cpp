@@ -1,0 +1,198 @@
+#include "server/service.h"
+
+#include <fmt/chrono.h>
+
+#include <ctime>
+
+#include "base/error.h"
+#include "server/access.h"
+#include "server/api/routes.h"
+#include "server/page.h"
+
+namespace lockstep::server {
+namespace {
+
+struct Route {
+  std::string_view path;
+  http::Response (*post)(const Call& call);  // null for one that takes GET
+  bool needs_key = true;
+};
+
+// A final "/*" stands for any name.
+constexpr Route kRoutes[] = {{"/", nullptr, false},
+                             {"/page/*", nullptr, false},
+                             {"/health", nullptr, false},
+                             {"/metrics", nullptr},
+                             {"/v1/models", nullptr},
+                             {"/v1/models/*", nullptr},
+                             {"/v1/chat/completions", chat_completions},
+                             {"/v1/completions", completions},
+                             {"/v1/responses", responses},
+                             {"/v1/messages", messages},
+                             {"/v1/messages/count_tokens", count_message_tokens},
+                             {"/tokenize", tokenize_text},
+                             {"/detokenize", detokenize_ids}};
+
+const Route* find_route(std::string_view path) {
+  for (const Route& route : kRoutes) {
+    const std::string_view stem = route.path.substr(0, route.path.size() - 1);
+    if (route.path.ends_with('*') ? path.starts_with(stem) : path == route.path) return &route;
+  }
+  return nullptr;
+}
+
+Dialect dialect_of(const http::Request& head) {
+  const bool is_anthropic =
+      head.path.starts_with("/v1/messages") || !head.header("anthropic-version").empty();
+  return is_anthropic ? Dialect::kAnthropic : Dialect::kOpenAi;
+}
+
+ApiError no_route(std::string_view path) {
+  return {404,
+          fmt::format("there is no route {}; OpenAI clients need a base URL that ends in /v1, and "
+                      "Anthropic clients one that does not",
+                      excerpt(path)),
+          "not_found"};
+}
+
+http::Response page_file(std::string_view path) {
+  constexpr std::pair<std::string_view, std::string_view> kTypes[] = {{".html", "text/html"},
+                                                                      {".css", "text/css"},
+                                                                      {".js", "text/javascript"},
+                                                                      {".svg", "image/svg+xml"}};
+  const std::string_view name = path == "/" ? "index.html" : path.substr(path.find('/', 1) + 1);
+  for (const PageFile& file : page_files()) {
+    for (const auto& [ending, type] : kTypes) {
+      if (file.name != name || !name.ends_with(ending)) continue;
+      return {.content_type = fmt::format("{}; charset=utf-8", type),
+              .body = std::string(file.bytes),
+              .headers = {{"Content-Security-Policy",
+                           "default-src 'none'; script-src 'self'; style-src 'self'; img-src "
+                           "'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+                           "frame-ancestors 'none'"},
+                          {"Cache-Control", "no-cache"}}};
+    }
+  }
+  throw no_route(path);
+}
+
+// Clients escape the slash in a model's name.
+bool names_model(std::string_view text, std::string_view model) {
+  for (const char c : model) {
+    const bool is_escaped = text.starts_with(fmt::format("%{:02X}", static_cast<uint8_t>(c)));
+    if (!is_escaped && !text.starts_with(c)) return false;
+    text.remove_prefix(is_escaped ? 3 : 1);
+  }
+  return text.empty();
+}
+
+}  // namespace
+
+Service::Service(Engine& engine, ServiceOptions options)
+    : dispatcher_(engine, std::move(options)), started_(std::time(nullptr)) {}
+
+std::optional<http::Response> Service::screen(const http::Request& head) {
+  try {
+    std::optional<http::Response> response = answer_at_once(head);
+    if (response) return dressed(head, std::move(*response));
+    return std::nullopt;
+  } catch (...) {
+    return failure(head, ApiError::current());
+  }
+}
+
+std::optional<http::Response> Service::answer_at_once(const http::Request& head) const {
+  const ServiceOptions& options = dispatcher_.options();
+  require_allowed_origin(options, head);
+  if (head.method == "OPTIONS") return http::Response{.status = 204};  // browsers send it keyless
+  const Route* route = find_route(head.path);
+  if (route == nullptr || route->needs_key) require_key(options, head);
+  if (route == nullptr) throw no_route(head.path);
+
+  const bool is_post = route->post != nullptr;
+  if (is_post ? head.method != "POST" : head.method != "GET" && head.method != "HEAD") {
+    http::Response response = {.headers = {{"Allow", is_post ? "POST" : "GET, HEAD"}}};
+    ApiError(405, fmt::format("{} takes {}", route->path, is_post ? "POST" : "GET"))
+        .write_to(response, dialect_of(head));
+    return response;
+  }
+  if (const std::string_view coding = head.header("content-encoding");
+      !coding.empty() && coding != "identity") {
+    throw ApiError(415, fmt::format("expected an uncompressed body, found {}", excerpt(coding)));
+  }
+  if (is_post) return std::nullopt;
+  if (route->path == "/health")
+    return http::Response{.body = JsonObject().text("status", "ok").json()};
+  if (route->path == "/metrics") {
+    const Engine& engine = dispatcher_.engine();
+    return http::Response{.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                          .body = dispatcher_.metrics().text(engine.stats(), engine.limits())};
+  }
+  return route->path.starts_with("/v1/models") ? describe_models(head) : page_file(head.path);
+}
+
+// With the fields of both APIs.
+http::Response Service::describe_models(const http::Request& head) const {
+  const std::string& name = dispatcher_.options().model_name;
+  JsonObject model;
+  model.text("id", name)
+      .text("object", "model")
+      .whole("created", started_)
+      .text("owned_by", "lockstep")
+      .text("type", "model")
+      .text("display_name", name)
+      .text("created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(started_)))
+      .whole("max_model_len", dispatcher_.engine().limits().context_tokens)
+      .text("system_fingerprint", dispatcher_.fingerprint());
+  if (head.path == "/v1/models") {
+    return {.body = JsonObject()
+                        .text("object", "list")
+                        .list("data", JsonList().add(model))
+                        .flag("has_more", false)
+                        .text("first_id", name)
+                        .text("last_id", name)
+                        .json()};
+  }
+  const std::string wanted = head.path.substr(std::string_view("/v1/models/").size());
+  if (names_model(wanted, name)) return {.body = model.json()};
+  throw ApiError(404, fmt::format("this server has {}, not {}", excerpt(name), excerpt(wanted)),
+                 "model_not_found");
+}
+
+http::Response Service::answer(const http::Request& request) {
+  try {
+    const Route* route = find_route(request.path);
+    LOCKSTEP_CHECK(route != nullptr && route->post != nullptr);
+    return dressed(request, route->post({dispatcher_, request, Field::of_body(request.body)}));
+  } catch (...) {
+    return failure(request, ApiError::current());
+  }
+}
+
+http::Response Service::refuse(const http::Request& head, int status, const std::string& message) {
+  return failure(head, {status, message});
+}
+
+void Service::record(const http::Request& head, int status) {
+  const Route* route = find_route(head.path);
+  dispatcher_.metrics().count_request(route != nullptr ? route->path : "other", status);
+  const ServiceOptions& options = dispatcher_.options();
+  if (options.is_verbose && (status != 200 || head.method == "POST"))
+    options.log(fmt::format("{} {}", status, excerpt(head.method + " " + head.path)));
+}
+
+http::Response Service::failure(const http::Request& head, const ApiError& error) const {
+  dispatcher_.log_failure(error);
+  http::Response response;
+  error.write_to(response, dialect_of(head));
+  return dressed(head, std::move(response));
+}
+
+http::Response Service::dressed(const http::Request& head, http::Response response) const {
+  for (auto& header : cors_headers(dispatcher_.options(), head))
+    response.headers.push_back(std::move(header));
+  response.headers.emplace_back("X-Content-Type-Options", "nosniff");
+  return response;
+}
+
+}  // namespace lockstep::server
