@@ -1,14 +1,12 @@
 // Runs grammars for the Python tests: one JSON request a line, one JSON reply a line.
 //
 // A request has "schema", a string of JSON. The reply has "error" and "kind", or answers these:
-//   "texts": [...]                gives "accepted", for each whether it is a whole answer
-//   "walks": N, "seed": S         gives "walks", texts made of randomly chosen allowed tokens
-//   "vocabulary": [hex, ...]      replaces the tokens, for this request and later ones
-//   "timed": [token, ...]         gives "mask_seconds", the CPU time of the masks before them
+//   "texts": [...]          gives "accepted", for each whether it is a whole reply
+//   "walks": N, "seed": S   gives "walks", replies made of randomly chosen allowed bytes
+// With "syntax", a CallSyntax as a number, a reply is one call of a tool `f` that has the schema.
 #include <nlohmann/json.hpp>
 
 #include <bit>
-#include <ctime>
 #include <iostream>
 
 #include "base/error.h"
@@ -21,19 +19,14 @@ namespace {
 
 constexpr size_t kMaxWalkTokens = 3000;
 
-double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+// Bytes alone would seldom end a string or a list, or spell a word.
+constexpr std::string_view kLikelyTexts[] = {
+    "\"", "]", "}", ",", ")", "@", "1", "[", "null", "True", "\n</parameter>", "\n</parameter>"};
 
 std::vector<std::string> single_bytes() {
   std::vector<std::string> tokens(256);
   for (size_t byte = 0; byte < tokens.size(); ++byte) tokens[byte] = {static_cast<char>(byte)};
   return tokens;
-}
-
-std::string from_hexadecimal(const std::string& digits) {
-  std::string bytes;
-  for (size_t i = 0; i < digits.size(); i += 2)
-    bytes += static_cast<char>(std::stoi(digits.substr(i, 2), nullptr, 16));
-  return bytes;
 }
 
 // Null if it does not end in time. Raises if it comes to a dead end.
@@ -49,10 +42,9 @@ Json walk(GrammarMatcher matcher, const TokenIndex& tokens, Random& random) {
     }
     LOCKSTEP_CHECK(!allowed.empty());
     std::string_view bytes = tokens.bytes(token_at(allowed[random.below(allowed.size())]));
-    // Without a taste for endings, strings would be long and nesting would only grow.
-    const std::string_view ending = std::string_view("\"]},@").substr(random.below(5), 1);
-    if (random.below(2) == 0 && matcher.accept(ending)) {
-      bytes = ending;
+    const std::string_view likely = kLikelyTexts[random.below(std::size(kLikelyTexts))];
+    if (random.below(5) != 0 && matcher.accept(likely)) {
+      bytes = likely;
     } else {
       LOCKSTEP_CHECK(matcher.accept(bytes));
     }
@@ -61,19 +53,18 @@ Json walk(GrammarMatcher matcher, const TokenIndex& tokens, Random& random) {
   return nullptr;
 }
 
-Json answer(const Json& request, TokenIndex& tokens) {
-  Json reply = Json::object();
-  if (request.contains("vocabulary")) {
-    std::vector<std::string> vocabulary;
-    for (const Json& token : request["vocabulary"]) vocabulary.push_back(from_hexadecimal(token));
-    const double start = cpu_seconds();
-    tokens = TokenIndex(vocabulary);
-    reply["index_seconds"] = cpu_seconds() - start;
-  }
-  const double before = cpu_seconds();
-  const auto grammar = reply_grammar({}, {.schema_json = request["schema"]});
-  reply["compile_seconds"] = cpu_seconds() - before;
+std::shared_ptr<const Grammar> requested_grammar(const Json& request) {
+  const std::string schema = request["schema"];
+  if (!request.contains("syntax")) return reply_grammar({}, {.schema_json = schema});
+  const Tool tool = {"f", std::make_shared<OrderedJson>(parse_ordered_json(schema))};
+  return reply_grammar(
+      {.syntax = static_cast<CallSyntax>(request["syntax"].get<int>()), .tools = {tool}},
+      {.tool_choice = ToolChoice::kRequired, .parallel_calls = false});
+}
 
+Json answer(const Json& request, const TokenIndex& tokens) {
+  const std::shared_ptr<const Grammar> grammar = requested_grammar(request);
+  Json reply = Json::object();
   for (const Json& text : request.value("texts", Json::array())) {
     GrammarMatcher matcher(grammar, tokens);
     reply["accepted"].push_back(matcher.accept(text.get<std::string>()) && matcher.is_complete());
@@ -81,16 +72,6 @@ Json answer(const Json& request, TokenIndex& tokens) {
   Random random(request.value("seed", 0));
   for (int i = 0; i < request.value("walks", 0); ++i)
     reply["walks"].push_back(walk({grammar, tokens}, tokens, random));
-  if (request.contains("timed")) {
-    const std::vector<size_t> timed = request["timed"];
-    const double start = cpu_seconds();
-    GrammarMatcher matcher(grammar, tokens);
-    for (const size_t token : timed) {
-      LOCKSTEP_CHECK((matcher.allowed()[token / 64] >> (token % 64) & 1) != 0);
-      LOCKSTEP_CHECK(matcher.accept(tokens.bytes(token_at(token))));
-    }
-    reply["mask_seconds"] = cpu_seconds() - start;
-  }
   return reply;
 }
 
@@ -100,7 +81,7 @@ Json answer(const Json& request, TokenIndex& tokens) {
 int main() {
   using lockstep::Json;
   std::ios::sync_with_stdio(false);
-  lockstep::TokenIndex tokens(lockstep::single_bytes());
+  const lockstep::TokenIndex tokens(lockstep::single_bytes());
   for (std::string line; std::getline(std::cin, line);) {
     Json reply;
     try {
