@@ -12,9 +12,10 @@ std::string repeated(std::string_view text, size_t count) {
 
 // Each of `texts` is text, alone and before `good`, which is a call of `f` without arguments.
 void expect_broken(CallSyntax syntax, const std::string& good, const Parts& texts) {
+  const std::string ending = "\n" + good;
   for (const std::string& text : texts) {
     EXPECT_EQ(read_reply(format_of(syntax), text), Parts{"T:" + text});
-    EXPECT_EQ(read_reply(format_of(syntax), text + "\n" + good), (Parts{"T:" + text, "f{}"}));
+    EXPECT_EQ(read_reply(format_of(syntax), text + ending), (Parts{"T:" + text, "f{}"}));
   }
 }
 
