@@ -100,6 +100,15 @@ def talker(tiny):
     return tiny("llama-bytes")
 
 
+@pytest.fixture(scope="session")
+def hybrid_talker(tiny):
+    """The same, with recurrent layers."""
+    from checkpoints import add_tokenizer
+
+    add_tokenizer(tiny("qwen3_5-bytes"))
+    return tiny("qwen3_5-bytes")
+
+
 @pytest.fixture
 def own_talker(talker, tmp_path):
     """A copy of `talker` for one test to change."""
