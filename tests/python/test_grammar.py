@@ -165,7 +165,8 @@ ZOD_EMAIL = (
     r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+"
     r"[A-Za-z]{2,}$"
 )
-FORMATS = "date time date-time duration uuid email hostname ipv4 ipv6 uri uri-reference".split()
+FORMATS = ["date", "time", "date-time", "duration", "uuid", "email", "hostname", "ipv4", "ipv6"]
+FORMATS += ["uri", "uri-reference", "json-pointer"]
 
 
 @pytest.mark.parametrize(

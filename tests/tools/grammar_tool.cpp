@@ -75,20 +75,26 @@ Json answer(const Json& request, const TokenIndex& tokens) {
   return reply;
 }
 
+std::string answer_line(std::string_view line) {
+  static const TokenIndex tokens(single_bytes());
+  try {
+    return answer(parse_json(line), tokens).dump();  // raises for a walk that is not UTF-8
+  } catch (const Error& error) {
+    return fmt::format(R"({{"error": {}, "kind": {}}})", json_string(error.what()),
+                       static_cast<int>(error.kind()));
+  }
+}
+
 }  // namespace
 }  // namespace lockstep
 
 int main() {
-  using lockstep::Json;
   std::ios::sync_with_stdio(false);
-  const lockstep::TokenIndex tokens(lockstep::single_bytes());
-  for (std::string line; std::getline(std::cin, line);) {
-    Json reply;
-    try {
-      reply = lockstep::answer(lockstep::parse_json(line), tokens);
-    } catch (const lockstep::Error& error) {
-      reply = {{"error", error.what()}, {"kind", static_cast<int>(error.kind())}};
-    }
-    std::cout << reply.dump() << '\n' << std::flush;  // raises for a walk that is not UTF-8
+  try {
+    for (std::string line; std::getline(std::cin, line);)
+      std::cout << lockstep::answer_line(line) << '\n' << std::flush;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
   }
 }

@@ -26,9 +26,9 @@ std::string time_pattern() {
 // RFC 3339, appendix A.
 std::string duration_pattern() {
   const std::string time = "T(#H(#M(#S)?)?|#M(#S)?|#S)";
+  const std::string outline = "P((#Y(#M(#D)?)?|#M(#D)?|#D)(" + time + ")?|" + time + "|#W)";
   std::string pattern;
-  for (const char c : "P((#Y(#M(#D)?)?|#M(#D)?|#D)(" + time + ")?|" + time + "|#W)")
-    pattern += c == '#' ? R"(\d{1,9})" : std::string(1, c);
+  for (const char c : outline) pattern += c == '#' ? R"(\d{1,9})" : std::string(1, c);
   return pattern;
 }
 

@@ -78,6 +78,26 @@ TEST(Schema, DatesExist) {
                   {R"("2023-02-29")", R"("1900-02-29")", R"("2024-04-31")", R"("0000-01-01")"});
 }
 
+TEST(Schema, FormatsHaveTheirUsualSpellings) {
+  const char* cases[][3] = {
+      {"time", "23:59:59.5+01:00", "23:59:59"},
+      {"date-time", "2024-01-31T00:00:00Z", "2024-01-31T24:00:00Z"},
+      {"duration", "P1Y2M3DT4H5M", "P1YT"},
+      {"hostname", "a-b.example.org", "a-.example.org"},
+      {"email", "a.b+c@example.org", "a..b@example.org"},
+      {"ipv6", "fe80::1", "1::2::3"},
+      {"uri", "https://a@example.org:80/b%20c?d=e#f", "example.org/a"},
+      {"uri-reference", "../a?b", "a b"},
+      {"json-pointer", "/a~1b", "/a~2"},
+      {"uuid4", "123e4567-e89b-42d3-a456-426614174000", "123e4567-e89b-12d3-a456-426614174000"},
+      {"byte", "YWI=", "YWI"},
+  };
+  for (const auto& [format, good, bad] : cases) {
+    expect_language(grammar_of(fmt::format(R"({{"format": "{}"}})", format)), {json_string(good)},
+                    {json_string(bad)});
+  }
+}
+
 TEST(Schema, NoPrefixIsADeadEnd) {
   const std::pair<const char*, const char*> cases[] = {
       {R"({"properties": {"a": false}, "additionalProperties": false})", R"({")"},
