@@ -1,6 +1,7 @@
 lockstep_library(http http PUBLIC lockstep_base PRIVATE Boost::headers)
 # Its time goes to system calls, and optimising Asio takes long.
 target_compile_options(lockstep_http PRIVATE -O1)
+set_target_properties(lockstep_http PROPERTIES EXCLUDE_FROM_ALL ON)  # only the program needs it
 
 lockstep_library(server . FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)

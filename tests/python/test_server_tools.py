@@ -130,6 +130,19 @@ def test_a_tool_loop_with_openais_responses_client(server, cities, thought):
     assert client.responses.create(input=items, **body).output_text == report(cities)
 
 
+def test_a_function_in_a_namespace_is_called_by_both_names(server):
+    function = {"type": "function", "name": "now"}
+    group = {"type": "namespace", "name": "clock", "description": "", "tools": [function]}
+    tools = [group, {"type": "web_search", "external_web_access": False}]
+    body = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
+    reply = server.post(RESPONSES, input="hello", reasoning={"effort": "none"}, **body)
+    [call] = reply["output"]
+    assert (call["namespace"], call["name"], call["arguments"]) == ("clock", "now", "{}")
+    assert reply["tools"] == [group]
+    live = [{"type": "web_search"}]
+    server.attempt(RESPONSES, input="hello", tools=live).assert_refused(400, "tools[0].type")
+
+
 def test_a_tool_loop_with_anthropics_client(server, cities, thought):
     client = server.anthropic()
     body = {"model": "any", "max_tokens": 400, "tools": anthropic_tools(TOOLS)}

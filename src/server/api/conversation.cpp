@@ -97,9 +97,10 @@ Message& Conversation::assistant() {
 }
 
 // Every API's tools reach the template in one form, so that they give one prompt.
-void Conversation::add_tool(const Field& tool, const Field& schema) {
+void Conversation::add_tool(const Field& tool, const Field& schema, std::string_view name_prefix) {
   JsonObject function;
-  function.text("name", tool["name"].text()).text("description", tool["description"].text_or(""));
+  function.text("name", std::string(name_prefix) + tool["name"].text())
+      .text("description", tool["description"].text_or(""));
   function.raw("parameters",
                schema ? schema.object().json() : R"({"type": "object", "properties": {}})");
   if (tool["strict"].flag() == true) function.flag("strict", true);

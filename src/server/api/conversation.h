@@ -40,7 +40,7 @@ class Conversation {
   Message& assistant();
 
   // `tool` has the name, the description and `strict`.
-  void add_tool(const Field& tool, const Field& schema);
+  void add_tool(const Field& tool, const Field& schema, std::string_view name_prefix = {});
   // Takes either of OpenAI's forms.
   void choose_tools(const Field& tool_choice, const Field& parallel_calls);
 

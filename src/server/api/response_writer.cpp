@@ -30,7 +30,8 @@ JsonObject content_part_of(const Part& part, const JsonList& logprobs) {
 
 }  // namespace
 
-ResponseWriter::ResponseWriter(const Call& call) : engine_(call.dispatcher.engine()) {
+ResponseWriter::ResponseWriter(const Call& call, OfferedTools tools)
+    : engine_(call.dispatcher.engine()), namespaces_(std::move(tools.namespaces)) {
   constexpr std::pair<std::string_view, std::string_view> kEchoed[] = {
       {"instructions", "null"},
       {"max_output_tokens", "null"},
@@ -40,13 +41,12 @@ ResponseWriter::ResponseWriter(const Call& call) : engine_(call.dispatcher.engin
       {"temperature", "null"},
       {"text", R"({"format": {"type": "text"}})"},
       {"tool_choice", R"("auto")"},
-      {"tools", "[]"},
       {"top_p", "null"}};
   for (const auto& [name, fallback] : kEchoed) {
     const Field given = call.body[name];
     echo_.raw(name, given ? given.json() : std::string(fallback));
   }
-  echo_.flag("store", false);
+  echo_.list("tools", tools.list).flag("store", false);
 }
 
 void ResponseWriter::send_event(std::string_view type, JsonObject fields) {
@@ -85,10 +85,14 @@ JsonObject ResponseWriter::item_of(const Part& part, const JsonList& content) co
     return item.text("type", "reasoning").list("summary", {}).list("content", content);
   if (part.kind == Part::Kind::kText)
     return item.text("type", "message").text("role", "assistant").list("content", content);
-  return item.text("type", "function_call")
-      .text("call_id", "call_" + part.call_id)
-      .text("name", part.tool)
-      .text("arguments", part.text);
+  item.text("type", "function_call").text("call_id", "call_" + part.call_id);
+  return add_tool_name(item, part.tool).text("arguments", part.text);
+}
+
+JsonObject& ResponseWriter::add_tool_name(JsonObject& json, const std::string& tool) const {
+  const auto found = namespaces_.find(tool);
+  if (found == namespaces_.end()) return json.text("name", tool);
+  return json.text("namespace", found->second).text("name", tool.substr(found->second.size() + 1));
 }
 
 JsonObject ResponseWriter::within(Part::Kind kind) const {
@@ -125,7 +129,7 @@ JsonObject ResponseWriter::close_block(const Part& whole) {
   const std::string done = fmt::format("{}.done", names_of(whole.kind).events);
   JsonList content;
   if (whole.kind == Part::Kind::kCall) {
-    send_event(done, within(whole.kind).text("name", whole.tool).text("arguments", whole.text));
+    send_event(done, add_tool_name(within(whole.kind).text("arguments", whole.text), whole.tool));
   } else {
     const JsonList logprobs = final_logprobs();
     JsonObject fields = within(whole.kind).text("text", whole.text);

@@ -20,7 +20,8 @@ void read_input_item(const Field& item, Conversation& conversation) {
     conversation.assistant().add_reasoning(content.empty() ? text_of_content(item["summary"])
                                                            : content);
   } else if (type == "function_call") {
-    conversation.assistant().add_call(item["call_id"].text(), item["name"].text(),
+    const std::string prefix = item["namespace"] ? item["namespace"].text() + "." : "";
+    conversation.assistant().add_call(item["call_id"].text(), prefix + item["name"].text(),
                                       item["arguments"].text());
   } else if (type == "function_call_output") {
     Message& result = conversation.add("tool");
@@ -29,6 +30,26 @@ void read_input_item(const Field& item, Conversation& conversation) {
   } else {
     item.refuse(fmt::format("Lockstep does not support items of the type {}", excerpt(type)));
   }
+}
+
+// The model knows a function in a namespace as "namespace.function". Codex always offers a search
+// that may not use the web; here that has nothing to search, so the model is not told of it.
+OfferedTools offer_tools(const Field& tools, Conversation& conversation) {
+  OfferedTools offered;
+  for (const Field& tool : tools.items()) {
+    const std::string type = tool["type"].text();
+    if (type == "web_search" && tool["external_web_access"].flag() == false) continue;
+    const bool is_namespace = type == "namespace";
+    const std::string prefix = is_namespace ? tool["name"].text() + "." : "";
+    for (const Field& function : is_namespace ? tool["tools"].items() : std::vector{tool}) {
+      if (function["type"].text() != "function")
+        function["type"].refuse("Lockstep supports only tools of the type function");
+      conversation.add_tool(function, function["parameters"], prefix);
+      if (is_namespace) offered.namespaces[prefix + function["name"].text()] = tool["name"].text();
+    }
+    offered.list.raw(tool.json());
+  }
+  return offered;
 }
 
 Conversation read_response_input(const Call& call) {
@@ -42,11 +63,6 @@ Conversation read_response_input(const Call& call) {
   } else {
     if (!input.is_list() || input.is_among("[[]]")) input.reject("a string or a list of items");
     for (const Field& item : input.items()) read_input_item(item, conversation);
-  }
-  for (const Field& tool : body["tools"].items()) {
-    if (tool["type"].text() != "function")
-      tool["type"].refuse("Lockstep supports only tools of the type function");
-    conversation.add_tool(tool, tool["parameters"]);
   }
   conversation.choose_tools(body["tool_choice"], body["parallel_tool_calls"]);
   conversation.reply.schema_json = schema_of_format(body["text"]["format"]);
@@ -62,7 +78,9 @@ http::Response responses(const Call& call) {
   }
   if (body["background"].flag() == true)
     body["background"].refuse("Lockstep stores nothing; wait for the response, or stream it");
-  Request request = read_response_input(call).request();
+  Conversation conversation = read_response_input(call);
+  OfferedTools tools = offer_tools(body["tools"], conversation);
+  Request request = conversation.request();
   request.top_logprobs = body["top_logprobs"].whole(0, kMaxTopLogprobs);
   bool has_logprobs = request.top_logprobs > 0;
   for (const Field& item : body["include"].items())
@@ -70,7 +88,7 @@ http::Response responses(const Call& call) {
   request.top_logprobs = has_logprobs ? request.top_logprobs.value_or(0) : std::optional<size_t>();
   return call.dispatcher.start(
       make_single_order(call, std::move(request), body["max_output_tokens"]),
-      std::make_unique<ResponseWriter>(call), call.request);
+      std::make_unique<ResponseWriter>(call, std::move(tools)), call.request);
 }
 
 }  // namespace lockstep::server

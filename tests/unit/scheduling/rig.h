@@ -20,6 +20,7 @@ class Rig {
     size_t final_tokens;
     size_t next_row;  // whose logits are due
     SoloRun solo;
+    std::string salt;
     size_t rows_run = 0;
     size_t last_step = 0;
     std::optional<Usage> usage;  // once it has ended
@@ -30,9 +31,12 @@ class Rig {
 
   RequestId submit(Submission submission, size_t outputs) {
     const size_t tokens = submission.prompt.size();
-    Client client = {submission.prompt, tokens,
+    Client client = {submission.prompt,
+                     tokens,
                      std::min(tokens + outputs, scheduler.capacity_tokens()),
-                     tokens - submission.logit_rows, SoloRun(pools.layout)};
+                     tokens - submission.logit_rows,
+                     SoloRun(pools.layout),
+                     submission.salt};
     for (const TokenId token : client.tokens) client.solo.append(token);
     const RequestId id = scheduler.submit(std::move(submission));
     clients.emplace(id, std::move(client));
@@ -49,6 +53,12 @@ class Rig {
       require(usage.preemptions > 0 || covered == client.final_tokens,
               "a token was neither cached nor computed once");
     }
+    size_t known = 0;
+    for (const auto& [other_id, other] : clients) {
+      if (other_id != id && other.salt == client.salt)
+        known = std::max(known, common_prefix(other.tokens, client.tokens));
+    }
+    require(usage.cached_tokens <= known, "tokens were reused from another salt");
     client.usage = usage;
     active.erase(id);
   }
@@ -110,6 +120,7 @@ class Rig {
           pools.layout.recurrent_bytes + live.window_pages.size() * pools.layout.window_page_bytes;
     });
     require(held.size() == pages_in_use(), "pages are not conserved");
+    require(!active.empty() || scheduler.tree().pages_elsewhere(pools) == 0, "a page is astray");
     const size_t page_bytes = pools.pages.page_bytes();
     require(pools.pages.pages_in_use() * page_bytes + live_bytes <= options.cache_bytes &&
                 pools.pages.pages_made() * page_bytes <= options.cache_bytes,

@@ -88,6 +88,7 @@ class Simulation {
   void submit() {
     Submission submission = {make_prompt()};
     const size_t tokens = submission.prompt.size();
+    if (one_in(5)) submission.salt = "other";
     if (one_in(6)) submission.logit_rows = 1 + random_.below(tokens);
     for (size_t at = 1 + random_.below(20); at < tokens; at += 1 + random_.below(20))
       submission.boundaries.push_back(at);

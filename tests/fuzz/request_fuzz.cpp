@@ -1,0 +1,24 @@
+// A route's path and, after a line break, a body, through to the last token of a tiny model.
+#include <cstdlib>
+#include <thread>
+
+#include "server/service.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace lockstep;
+  static Engine engine(LOCKSTEP_FIXTURES "/caller",
+                       {.threads = 1, .context_tokens = 96, .cache_bytes = 1 << 20});
+  // The server logs only its own failures.
+  static server::Service service(engine,
+                                 {.queue = 0, .log = [](std::string_view) { std::abort(); }});
+
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  const size_t end = std::min(input.find('\n'), size);
+  const http::Request request = {.method = "POST",
+                                 .path = std::string(input.substr(0, end)),
+                                 .body = std::string(input.substr(end))};
+  if (service.screen(request)) return 0;
+  http::Response response = service.answer(request);
+  while (response.source && !response.source->pull(response)) std::this_thread::yield();
+  return 0;
+}

@@ -1,0 +1,69 @@
+// Logprobs, and sampling among the tokens that a mask allows.
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+
+#include "base/random.h"
+#include "engine/sampling/logprobs.h"
+#include "engine/sampling/sampler.h"
+#include "kernels/self_check.h"
+#include "support/each_isa.h"
+
+namespace lockstep {
+namespace {
+
+using LogprobsOf = IsaTest;
+LOCKSTEP_FOR_EVERY_ISA(LogprobsOf);
+
+TEST_P(LogprobsOf, AreTheLogSoftmaxWithTheSameBitsEverywhere) {
+  static_assert(kNumericsVersion == 1, "record the hash again, once it is shown right");
+  uint64_t hash = 0;
+  for (const size_t count : {1, 17, 1024, 5003}) {
+    const std::vector<float> logits = KernelComparison({}, count).random_floats(count, 9);
+    double total = 0;
+    for (const double logit : logits) total += std::exp(logit);
+    const Logprobs found = logprobs_of(kernels, logits, token_at(count / 2), 5);
+    EXPECT_NEAR(found.chosen, logits[count / 2] - std::log(total), 2e-6);
+    EXPECT_EQ(found.top.size(), std::min<size_t>(5, count));
+    for (const auto& [token, logprob] : found.top)
+      hash = random_bits(hash + index_of(token), std::bit_cast<uint32_t>(logprob));
+  }
+  EXPECT_EQ(hash, 0xb76146f1ceb162b2u) << "logprobs give 0x" << std::hex << hash;
+}
+
+TEST_P(LogprobsOf, TiesGoToTheLowerIdAndExtremesStayFinite) {
+  const std::vector<float> logits = {1, 3e38f, -3e38f, 3e38f, 1};
+  const Logprobs found = logprobs_of(kernels, logits, token_at(2), 3);
+  EXPECT_TRUE(std::isfinite(found.chosen));
+  EXPECT_EQ(found.top[0].token, token_at(1));
+  EXPECT_EQ(found.top[1].token, token_at(3));
+  EXPECT_EQ(found.top[2].token, token_at(0));
+}
+
+using Masks = IsaTest;
+LOCKSTEP_FOR_EVERY_ISA(Masks);
+
+TEST_P(Masks, ActAsABanOnTheOtherTokens) {
+  constexpr size_t kCount = 200;
+  Random random(1);
+  for (size_t round = 0; round < 200; ++round) {
+    const SamplingOptions options = {
+        .temperature = static_cast<float>(round % 3), .top_k = 9, .top_p = 0.9f, .seed = 1};
+    SamplingOptions banning = options;
+    std::vector<uint64_t> allowed(4);
+    for (size_t token = 0; token < kCount; ++token) {
+      if (token == round || random.below(kCount) < round) {
+        allowed[token / 64] |= uint64_t{1} << (token % 64);
+      } else {
+        banning.logit_bias[token_at(token)] = -INFINITY;
+      }
+    }
+    const std::vector<float> logits = KernelComparison({}, round).random_floats(kCount, 4);
+    EXPECT_EQ(Sampler(kernels, options, {}).sample(logits, {round}, allowed),
+              Sampler(kernels, banning, {}).sample(logits, {round}));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
