@@ -121,6 +121,7 @@ struct EngineLimits {
   size_t context_tokens = 0;  // the most in one request, by the options and by the cache's size
   size_t cache_bytes = 0;
   size_t snapshot_bytes = 0;
+  std::optional<size_t> default_output_tokens;  // the checkpoint's
 };
 
 // As of the last step.

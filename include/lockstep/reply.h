@@ -10,6 +10,9 @@
 
 namespace lockstep {
 
+inline constexpr size_t kMaxTools = 1024;
+inline constexpr size_t kMaxToolNameBytes = 128;
+
 enum class ToolChoice { kAuto, kNone, kRequired };
 
 struct ReplyOptions {

@@ -11,9 +11,6 @@
 namespace lockstep {
 namespace {
 
-constexpr size_t kMaxTools = 1024;
-constexpr size_t kMaxToolNameBytes = 128;
-
 OrderedJson read_argument(std::string_view name, std::string_view json) {
   try {
     return parse_ordered_json(json);

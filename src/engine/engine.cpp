@@ -223,8 +223,12 @@ bool Engine::reads_reasoning_effort() const {
 
 EngineLimits Engine::limits() const {
   const Model& model = parts_->runtime.model();
-  return {model.vocabulary, model.context_tokens, parts_->setting.context_tokens,
-          parts_->budgets.cache_bytes, parts_->budgets.snapshot_bytes};
+  return {model.vocabulary,
+          model.context_tokens,
+          parts_->setting.context_tokens,
+          parts_->budgets.cache_bytes,
+          parts_->budgets.snapshot_bytes,
+          parts_->defaults.max_tokens};
 }
 
 EngineStats Engine::stats() const { return parts_->loop.stats(); }

@@ -44,12 +44,11 @@ std::optional<FinishReason> Job::generate(std::span<const float> logits, Positio
   sampler_.accept(token);
   ++output_tokens_;
 
-  const bool is_constrained = guide_ && guide_->is_constrained();
-  const bool ends = setting_.is_end(token) && (is_constrained || !request_.stop.ignore_end_tokens);
+  const bool ends = !request_.stop.ignore_end_tokens && setting_.is_end(token);
   std::optional<FinishReason> reason;
   if (position.index >= setting_.context_tokens) reason = FinishReason::kContextFull;
   if (output_tokens_ == request_.stop.max_tokens) reason = FinishReason::kMaxTokens;
-  if (ends || (is_constrained && guide_->is_finished())) reason = FinishReason::kEndToken;
+  if (ends || (guide_ && guide_->is_finished())) reason = FinishReason::kEndToken;
 
   Update update = {.tokens = {token}, .prompt_tokens_done = prompt_tokens_, .has_end_token = ends};
   if (decoder_ && !ends && setting_.is_shown(token, guide_.has_value()))

@@ -22,9 +22,8 @@ class ReplyGuide {
   // Takes the text that a chosen token completed, and returns how much of it precedes the answer.
   size_t read(std::string_view text);
 
-  [[nodiscard]] bool is_constrained() const { return grammar_.has_value(); }
-  // Whether the grammar allows no more text.
-  [[nodiscard]] bool is_finished() const { return !grammar_->can_continue(); }
+  // Whether a grammar allows no more text.
+  [[nodiscard]] bool is_finished() const { return grammar_ && !grammar_->can_continue(); }
   [[nodiscard]] size_t reasoning_tokens() const { return reasoning_tokens_; }
 
  private:

@@ -181,5 +181,5 @@ def joined_choices(chunks):
             whole["logprobs"]["content"] += choice["logprobs"]["content"]
     for choice in choices.values():
         if "tool_calls" in choice["message"]:
-            choice["message"]["content"] = choice["message"]["content"] or None
+            choice["message"].setdefault("content", None)
     return [choices[index] for index in sorted(choices)]

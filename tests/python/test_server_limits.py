@@ -60,6 +60,11 @@ def function(**fields):
         ({"logit_bias": {"x": 1}}, "token id"),
         ({"logit_bias": {"99999": 1}}, "out of range"),
         ({"stop": ["a"] * 65}, "64"),
+        ({"logit_bias": dict.fromkeys(range(4097), 0)}, "4096"),
+        ({"continue_final_message": True}, "continue_final_message"),
+        ({"thinking": {"type": "deep"}}, "thinking.type"),
+        ({"tools": [function(name=f"f{number}") for number in range(1025)]}, "1024"),
+        ({"messages": [{"role": "assistant", "tool_calls": [function(name="f" * 129)]}]}, "128"),
         ({"stream": "yes"}, "stream"),
         ({"cache_salt": "s" * 2000}, "1024"),
         ({"reasoning_effort": "huge"}, "reasoning_effort"),
@@ -102,6 +107,13 @@ def test_the_other_routes_name_theirs(server):
         server.attempt(path, **body).assert_refused(400, phrase)
 
 
+def test_a_reply_has_at_most_a_million_logprobs(server):
+    body = {"prompt": ["a", "b"], "n": 128, "logprobs": 100, "max_tokens": 50, "ignore_eos": True}
+    reply = server.post(COMPLETIONS, **body)
+    assert reply["usage"]["completion_tokens"] == 256 * (2**20 // (256 * 101))
+    assert {choice["finish_reason"] for choice in reply["choices"]} == {"length"}
+
+
 def test_harmless_fields_are_ignored(server):
     harmless = {"user": "me", "store": True, "metadata": {}, "novel": [1], "typical_p": 1.0}
     nulls = dict.fromkeys(["stop", "tools", "n", "top_p", "response_format", "logit_bias"])
@@ -130,17 +142,20 @@ def test_bodies_that_are_not_a_json_object_within_the_limits(server):
 def test_broken_http_gets_an_answer(server):
     start = f"POST {CHAT} HTTP/1.1\r\n".encode()
     chunked = start + b"Transfer-Encoding: chunked\r\n\r\n"
-    for data, status in [
+    for data, *statuses in [
         (b"\x16\x03\x01 hello\r\n\r\n", 400),
         (start + b"Content-Length: x\r\n\r\n", 400),
         (start + b"X: " + b"y" * 40000 + b"\r\n\r\n", 431),
         (start + b"Content-Length: 99999999999\r\n\r\n", 413),
         (chunked + b"zz\r\n", 400),
+        (chunked + b"0\r\nX: " + b"y" * 65600 + b"\r\n\r\n", 400, 431),
         (chunked + b"20000\r\n" + b" " * 0x20000, 413),
     ]:
         with server.connect() as connection:
-            connection.sendall(data)
-            reply_on(connection).assert_refused(status)
+            connection.sendall(data[:60000])
+            server.send("GET", "/health")  # so that the rest is likely to be read apart
+            connection.sendall(data[60000:])
+            assert reply_on(connection).status in statuses
 
 
 def test_less_common_http_works(server):

@@ -92,7 +92,8 @@ def test_a_slow_reader_holds_up_nobody_and_loses_nothing(serve, talker):
 def test_a_reader_that_has_stopped_is_dropped(serve, talker):
     server = serve(talker, *LONG_CONTEXT, "--idle-timeout", 0.3)
     with begin_unread(server, max_tokens=10**6):
-        wait_until(lambda: server.metrics()["cancellations_total"] == 1)
+        wait_until(lambda: "499" in [sample.labels.get("status") for sample in server.samples()])
+        assert server.wait_until_idle()["leaked_pages"] == 0
 
 
 def test_a_failure_in_mid_stream_is_an_event(serve, talker):

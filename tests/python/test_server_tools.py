@@ -205,6 +205,7 @@ def test_reasoning_has_a_switch_and_a_budget(server, thought):
         {"reasoning_effort": "none"},
         {"enable_thinking": False},
         {"chat_template_kwargs": {"enable_thinking": False}},
+        {"thinking": {"type": "disabled"}},
         {"reasoning_budget": 0},
     ):
         message = ask(server, "hello", **off)["message"]

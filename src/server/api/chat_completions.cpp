@@ -33,7 +33,7 @@ class ChatWriter : public ChunkWriter {
   // The logprobs go with the last part, or alone while their text is held back.
   void add(size_t index, const Delta& delta) override {
     const JsonList logprobs = logprob_entries(engine_, delta.tokens, delta.logprobs);
-    choices_[index].logprobs.append(logprobs);
+    if (!is_stream_) choices_[index].logprobs.append(logprobs);
     if (delta.parts.empty()) send_delta(index, {}, logprobs);
     for (const Part& part : delta.parts)
       send_delta(index, take(index, part), &part == &delta.parts.back() ? logprobs : JsonList());
@@ -42,7 +42,9 @@ class ChatWriter : public ChunkWriter {
   void end_choice(size_t index, const Result& result) override {
     Choice& choice = choices_[index];
     choice.reason = is_cut_short(result) ? "length" : choice.call_count > 0 ? "tool_calls" : "stop";
-    send_delta(index, {}, {}, choice.reason);
+    JsonObject delta;  // the content is null only beside calls
+    if (choice.content.empty() && choice.call_count == 0) delta.text("content", "");
+    send_delta(index, delta, {}, choice.reason);
   }
 
  private:
@@ -58,7 +60,7 @@ class ChatWriter : public ChunkWriter {
   void begin(size_t choices) override {
     choices_.resize(choices);
     for (size_t index = 0; index < choices; ++index)
-      send_delta(index, JsonObject().text("role", "assistant").text("content", ""), {});
+      send_delta(index, JsonObject().text("role", "assistant"), {});
   }
 
   // Adds the part to the whole message, and returns its delta.
@@ -122,7 +124,10 @@ Conversation read_chat(const Call& call) {
   const std::vector<Field> messages = body["messages"].items();
   if (messages.empty()) body["messages"].reject("a list of at least one message");
   for (const Field& message : messages) read_chat_message(message, conversation);
-  if (body["continue_final_message"].flag() == true) conversation.continue_last_message();
+  if (const Field continues = body["continue_final_message"];
+      continues.flag() == true && !conversation.continue_last_message()) {
+    continues.refuse("it needs a last message of the assistant's, with no calls, after another");
+  }
   for (const Field& tool : body["tools"].items()) {
     if (tool["type"].text_or("function") != "function")
       tool["type"].refuse("Lockstep supports only tools of the type function");

@@ -150,13 +150,10 @@ http::Response completions(const Call& call) {
     for (const TokenId token : tokens) length += count_characters(engine.token_bytes(token));
   }
 
-  Order order = make_order(call, std::move(requests), body["max_completion_tokens"]);
+  Order order = make_order(call, std::move(requests), body["max_completion_tokens"],
+                           kDefaultCompletionTokens);
   std::vector<size_t> offsets;
-  for (size_t i = 0; i < lengths.size(); ++i) {
-    std::optional<size_t>& most = order.prompts[i].stop.max_tokens;
-    most = most.value_or(kDefaultCompletionTokens);
-    offsets.insert(offsets.end(), order.choices, lengths[i]);
-  }
+  for (const size_t length : lengths) offsets.insert(offsets.end(), order.choices, length);
   return call.dispatcher.start(
       std::move(order),
       std::make_unique<CompletionWriter>(call, model.top_logprobs.has_value(), std::move(offsets)),

@@ -75,12 +75,20 @@ std::string text_of_content(const Field& content) {
   return text;
 }
 
-Conversation::Conversation(const Call& call) : call_(call) {
+Conversation::Conversation(const Call& call, Dialect dialect) : call_(call) {
   const Field& body = call.body;
-  set_effort(body["reasoning_effort"].otherwise(body["reasoning"]["effort"]));
+  if (const Field type = body["thinking"]["type"]; body["thinking"]) {
+    if (!type.is_among(R"(["enabled", "adaptive", "disabled"])"))
+      type.reject("enabled, adaptive or disabled");
+    reasons_ = type.text() != "disabled";
+  }
   if (const Field on = body["enable_thinking"].otherwise(body["reasoning"]["enabled"]))
     reasons_ = on.flag();
+  set_effort(body["reasoning_effort"].otherwise(body["reasoning"]["effort"]));
+  if (!reasons_ && dialect == Dialect::kAnthropic) reasons_ = false;  // unless it is asked for
+  set_effort(body["output_config"]["effort"]);
   const Field budget = body["reasoning_budget"]
+                           .otherwise(body["thinking"]["budget_tokens"])
                            .otherwise(body["thinking_budget_tokens"])
                            .otherwise(body["thinking_token_budget"])
                            .otherwise(body["reasoning"]["max_tokens"]);
@@ -98,9 +106,12 @@ Message& Conversation::assistant() {
 
 // Every API's tools reach the template in one form, so that they give one prompt.
 void Conversation::add_tool(const Field& tool, const Field& schema, std::string_view name_prefix) {
+  const std::string name = std::string(name_prefix) + tool["name"].text();
+  if (++tool_count_ > kMaxTools) tool.refuse(fmt::format("the limit is {} tools", kMaxTools));
+  if (name.size() > kMaxToolNameBytes)
+    tool["name"].refuse(fmt::format("the limit is {} bytes", kMaxToolNameBytes));
   JsonObject function;
-  function.text("name", std::string(name_prefix) + tool["name"].text())
-      .text("description", tool["description"].text_or(""));
+  function.text("name", name).text("description", tool["description"].text_or(""));
   function.raw("parameters",
                schema ? schema.object().json() : R"({"type": "object", "properties": {}})");
   if (tool["strict"].flag() == true) function.flag("strict", true);
@@ -146,12 +157,14 @@ void Conversation::set_effort(const Field& effort) {
   effort.reject("none, minimal, low, medium, high, xhigh or max");
 }
 
-void Conversation::continue_last_message() {
-  if (messages_.size() < 2 || messages_.back().role != "assistant") return;
-  if (!messages_.back().calls.empty()) return;
+bool Conversation::continue_last_message() {
+  if (messages_.size() < 2 || messages_.back().role != "assistant" ||
+      !messages_.back().calls.empty())
+    return false;
   reply.prefill = std::move(messages_.back().content);
   messages_.pop_back();
   if (!reply.prefill.empty()) reasons_ = false;
+  return true;
 }
 
 // The request's own variables have the last word, and the server's the first.

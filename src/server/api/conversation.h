@@ -33,7 +33,7 @@ std::string text_of_part(const Field& part);
 class Conversation {
  public:
   // Reads the fields that all the APIs accept as extensions.
-  explicit Conversation(const Call& call);
+  explicit Conversation(const Call& call, Dialect dialect = Dialect::kOpenAi);
 
   Message& add(std::string role);
   // The last message if it is the assistant's, and otherwise a new one.
@@ -44,22 +44,21 @@ class Conversation {
   // Takes either of OpenAI's forms.
   void choose_tools(const Field& tool_choice, const Field& parallel_calls);
 
-  void set_reasoning(bool is_on) { reasons_ = is_on; }
-  [[nodiscard]] bool has_reasoning_switch() const { return reasons_.has_value(); }
-  void set_effort(const Field& effort);
-  // The model goes on with the last message, if that is the assistant's and has only text.
-  void continue_last_message();
+  // The model goes on with the last message. False unless that is the assistant's, with only text.
+  bool continue_last_message();
 
   [[nodiscard]] Request request() const;
 
   ReplyOptions reply;
 
  private:
+  void set_effort(const Field& effort);
   [[nodiscard]] std::string variables_json() const;
 
   const Call& call_;
   std::vector<Message> messages_;
   JsonList tools_;
+  size_t tool_count_ = 0;
   std::optional<bool> reasons_;
   std::string effort_;
   std::optional<size_t> effort_tokens_;

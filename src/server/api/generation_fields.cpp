@@ -1,9 +1,16 @@
 #include "server/api/generation_fields.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <charconv>
 
 namespace lockstep::server {
 namespace {
+
+constexpr size_t kMaxBiases = 4096;
+// Over all of a request's answers. Each takes about 100 bytes of the reply.
+constexpr size_t kMaxLogprobs = 1 << 20;
 
 struct Unsupported {
   std::string_view name;
@@ -71,6 +78,8 @@ void read_logit_bias(const Field& field, SamplingOptions& sampling) {
     if (error != std::errc() || end != key.data() + key.size() || id > INT32_MAX)
       bias.refuse("each key should be a token id");
     sampling.logit_bias[token_at(id)] = bias.real().value_or(0);
+    if (sampling.logit_bias.size() > kMaxBiases)
+      field.refuse(fmt::format("the limit is {} tokens", kMaxBiases));
   }
 }
 
@@ -112,7 +121,8 @@ void refuse_unsupported_fields(const Field& body) {
 
 }  // namespace
 
-Order make_order(const Call& call, std::vector<Request> prompts, const Field& length) {
+Order make_order(const Call& call, std::vector<Request> prompts, const Field& length,
+                 std::optional<size_t> usual_length) {
   const Field& body = call.body;
   const ServiceOptions& defaults = call.dispatcher.options();
   refuse_unsupported_fields(body);
@@ -122,12 +132,22 @@ Order make_order(const Call& call, std::vector<Request> prompts, const Field& le
                  .is_stream = body["stream"].flag().value_or(false)};
   if (const Field best_of = body["best_of"]; best_of.whole() > order.choices)
     best_of.refuse("Lockstep does not rank answers; use n");
-  const SamplingOptions sampling = read_sampling(body, defaults.sampling);
-  const StopOptions stop = read_stop(body, length, defaults.stop);
+  Request settings = {.prompt = {token_at(0)},
+                      .sampling = read_sampling(body, defaults.sampling),
+                      .stop = read_stop(body, length, defaults.stop),
+                      .cache_salt = body["cache_salt"].text_or("")};
+  call.dispatcher.engine().validate(settings);  // before they are copied
+  std::optional<size_t>& most = settings.stop.max_tokens;
+  if (!most)
+    most = usual_length ? usual_length : call.dispatcher.engine().limits().default_output_tokens;
+  if (const std::optional<size_t> top = order.prompts[0].top_logprobs) {
+    const size_t each_step = order.prompts.size() * order.choices * (*top + 1);
+    most = std::min(most.value_or(SIZE_MAX), kMaxLogprobs / each_step);
+  }
   for (Request& request : order.prompts) {
-    request.sampling = sampling;
-    request.stop = stop;
-    request.cache_salt = body["cache_salt"].text_or("");
+    request.sampling = settings.sampling;
+    request.stop = settings.stop;
+    request.cache_salt = settings.cache_salt;
   }
   return order;
 }

@@ -8,7 +8,8 @@ namespace lockstep::server {
 // Gives each of `prompts` the settings in the body, and the server's where it has none. `length` is
 // the API's own field for the most tokens. Refuses fields that other servers act on and this one
 // does not.
-Order make_order(const Call& call, std::vector<Request> prompts, const Field& length);
+Order make_order(const Call& call, std::vector<Request> prompts, const Field& length,
+                 std::optional<size_t> usual_length = std::nullopt);
 // For an API that has no room for several choices.
 Order make_single_order(const Call& call, Request prompt, const Field& length);
 

@@ -74,29 +74,15 @@ void read_anthropic_tools(const Field& body, Conversation& conversation) {
   }
 }
 
-// In this API a model reasons only if it is asked to.
-void read_thinking(const Field& body, Conversation& conversation) {
-  const Field thinking = body["thinking"];
-  const std::string type = thinking ? thinking["type"].text() : "disabled";
-  if (type != "enabled" && type != "adaptive" && type != "disabled")
-    thinking["type"].reject("enabled, adaptive or disabled");
-  if (thinking || !conversation.has_reasoning_switch())
-    conversation.set_reasoning(type != "disabled");
-  conversation.set_effort(body["output_config"]["effort"]);
-  if (const Field budget = thinking["budget_tokens"])
-    conversation.reply.reasoning_tokens = budget.whole();
-}
-
 Request read_messages_request(const Call& call) {
   const Field& body = call.body;
-  Conversation conversation(call);
+  Conversation conversation(call, Dialect::kAnthropic);
   if (std::string system = text_of_content(body["system"]); !system.empty())
     conversation.add("system").content = std::move(system);
   const std::vector<Field> turns = body["messages"].items();
   if (turns.empty()) body["messages"].reject("a list of at least one message");
   for (const Field& turn : turns) read_turn(turn, conversation);
   read_anthropic_tools(body, conversation);
-  read_thinking(body, conversation);
   conversation.reply.schema_json =
       schema_of_format(body["output_config"]["format"].otherwise(body["output_format"]));
   conversation.continue_last_message();

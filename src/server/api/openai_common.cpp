@@ -32,6 +32,7 @@ JsonList logprob_entries(const Engine& engine, std::span<const TokenId> tokens,
 
 ChunkWriter::ChunkWriter(const Call& call, Names names)
     : engine_(call.dispatcher.engine()),
+      is_stream_(call.body["stream"].flag() == true),
       names_(names),
       sends_usage_(call.body["stream_options"]["include_usage"].flag().value_or(false)) {}
 
@@ -63,7 +64,7 @@ JsonObject ChunkWriter::finish(const Totals& totals) {
   };
   if (sends_usage_) send(with_usage(envelope(names_.chunk, {})).json());
   send("[DONE]");
-  return with_usage(envelope(names_.whole, whole_choices()));
+  return is_stream_ ? JsonObject() : with_usage(envelope(names_.whole, whole_choices()));
 }
 
 void ChunkWriter::fail(const ApiError& error) {

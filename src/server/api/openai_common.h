@@ -31,6 +31,7 @@ class ChunkWriter : public AnswerWriter {
   [[nodiscard]] virtual JsonList whole_choices() const = 0;
 
   const Engine& engine_;
+  bool is_stream_;
 
  private:
   [[nodiscard]] JsonObject envelope(std::string_view object, const JsonList& choices) const;

@@ -111,7 +111,11 @@ void Connection::parse() {
   while (phase_ == Phase::kHead || phase_ == Phase::kBody) {
     if (phase_ == Phase::kBody && parser_->is_done()) return hand_over();
     ErrorCode error = beast::http::error::need_more;
-    if (!input_.empty()) input_.erase(0, parser_->put(asio::buffer(input_), error));
+    try {
+      if (!input_.empty()) input_.erase(0, parser_->put(asio::buffer(input_), error));
+    } catch (const std::length_error&) {
+      error = beast::http::error::header_limit;  // which the parser does not apply to trailers
+    }
     if (error == beast::http::error::need_more) {
       if (input_.size() >= kMaxUnparsedBytes) return refuse(400, "a chunk's head is too long");
       if (has_input_ended_) close();

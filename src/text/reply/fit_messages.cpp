@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "lockstep/reply.h"
 #include "text/reply/literal_scanner.h"
 #include "text/reply/tags.h"
 #include "text/reply/template_traits.h"
@@ -77,6 +78,9 @@ Turn read_turn(Literal message) {
         fail(ErrorKind::kInvalidArgument, "expected 'function' in each call");
       turn.calls.push_back({text_field(call, "id"), text_field(*function, "name"),
                             past_arguments(function->find("arguments"))});
+      // Each of the call's results gets a copy.
+      if (const size_t bytes = turn.calls.back().name.size(); bytes > kMaxToolNameBytes)
+        fail(ErrorKind::kLimit, "a tool's name has {} bytes; the limit is {}", bytes, kMaxToolNameBytes);
     }
   }
   message.erase("tool_calls");
