@@ -83,6 +83,7 @@ def main() -> None:
     options = parser.parse_args()
 
     ours = [options.lockstep, "serve", options.model, "--threads", options.threads]
+    ours += ["--draft", "none"]  # random weights fall into loops, which drafts would race through
     theirs = [options.llama_server, "-m", options.model, "-t", options.threads]
     theirs += ["-fa", "on", "-c", 16384, *shlex.split(options.llama_flags)]
     servers = [("Lockstep", ours), ("llama-server", theirs)]

@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--temperature", type=float, default=1)
     options = parser.parse_args()
 
-    with serving([options.lockstep, "serve", options.model]) as client:
+    with serving([options.lockstep, "serve", options.model, "--draft", "none"]) as client:
         speed(client, RECORD, 0, options.temperature)
         for name, schema in SCHEMAS.items():
             ratios, plain = [], []

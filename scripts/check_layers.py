@@ -8,7 +8,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 # Each may include only itself, those before it and the public headers.
-LAYERS = ["base", "kernels", "formats", "text", "state", "layers", "models", "engine", "server", "cli"]
+LAYERS = [
+    "base",
+    "kernels",
+    "formats",
+    "text",
+    "state",
+    "layers",
+    "models",
+    "engine",
+    "server",
+    "cli",
+]
 # Those whose values can reach logits or a sample.
 EXACT_LAYERS = {"kernels", "state", "layers", "models", "engine"}
 

@@ -24,7 +24,8 @@ lockstep_library(grammar text/grammar FUZZED PUBLIC lockstep_base)
 lockstep_library(reply text/reply FUZZED PUBLIC lockstep_chat)
 set_target_properties(lockstep_formats lockstep_hub lockstep_tokenizer lockstep_jinja lockstep_chat
                       lockstep_grammar lockstep_reply PROPERTIES UNSHARED ON)
-lockstep_library(engine engine PUBLIC lockstep_models lockstep_sampling lockstep_scheduling
+lockstep_library(drafting engine/drafting PUBLIC lockstep_models lockstep_sampling)
+lockstep_library(engine engine PUBLIC lockstep_drafting lockstep_sampling lockstep_scheduling
                  lockstep_tokenizer lockstep_grammar lockstep_reply lockstep_hub
                  PRIVATE PkgConfig::xxhash)
 add_library(lockstep::engine ALIAS lockstep_engine)

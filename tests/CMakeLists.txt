@@ -72,6 +72,7 @@ unit_tests(grammar lockstep_grammar)
 unit_tests(reply lockstep_reply)
 
 tool(engine_example lockstep::engine)
+tool(draft_tool lockstep::engine)
 tool(hub_tool lockstep_hub)
 tool(tokenizer_tool lockstep_tokenizer)
 tool(template_tool lockstep_chat lockstep_jinja)

@@ -54,6 +54,11 @@ struct Request {
   // once, before next() can end, and its result has the counts and times but no output.
   std::function<void()> on_update;
   std::function<void(const Result&)> on_end;
+
+  bool allows_drafts = true;  // like the drafts themselves, this changes only the speed
+  // If set, sees each proposal and the position of its first token, and may change it. It is called
+  // as `on_logits` is.
+  std::function<void(Position, std::vector<TokenId>&)> on_draft;
 };
 
 // What has happened since the last update.
@@ -81,6 +86,8 @@ struct Result {
   std::string stop_string;      // the one that was found
   std::vector<Logprobs> logprobs;
   bool has_end_token = false;  // a grammar that is complete ends an answer without one
+  size_t drafted_tokens = 0;   // that were verified
+  size_t accepted_tokens = 0;  // of those; only they count in `computed_tokens`
 };
 
 class Channel;
@@ -182,6 +189,8 @@ class Engine {
   [[nodiscard]] std::string fingerprint() const;
   // What the checkpoint gives a request that leaves them unset.
   [[nodiscard]] SamplingOptions default_sampling() const;
+  // Those in use, as in {"ngram", "mtp"}. The others are "model", "dflash" and "dflash2".
+  [[nodiscard]] std::vector<std::string> drafters() const;
   // Whether the chat template itself acts on the variable `reasoning_effort`.
   [[nodiscard]] bool reads_reasoning_effort() const;
 

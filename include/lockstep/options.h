@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 
 namespace lockstep {
 
@@ -12,6 +13,7 @@ enum class KvType { kF16, kF32, kQ8_0 };
 enum class Activations { kInt8, kF32 };  // what quantised weights are multiplied by
 
 inline constexpr size_t kMaxParallel = 1024;
+inline constexpr size_t kMaxDraftDepth = 32;
 inline constexpr size_t kMaxChunkTokens = 65536;
 inline constexpr size_t kMaxContextTokens = size_t{1} << 24;  // float32 holds each position
 
@@ -35,6 +37,9 @@ struct EngineOptions {
   // For repacked weights; the others are read from their file at each step. By default all are
   // repacked if they fit, and otherwise as many as take half of the free memory.
   std::optional<size_t> weight_bytes;
+  // What guesses tokens ahead: "auto", "none", "ngram", "mtp", or a drafter's path or hub id.
+  std::string draft = "auto";
+  std::optional<size_t> draft_depth;  // by default it adapts, at each step
 };
 
 }  // namespace lockstep

@@ -112,6 +112,10 @@ void add_engine_flags(CLI::App& command, EngineOptions& options) {
   flags.size("--snapshot-ram", options.snapshot_bytes,
              "Memory for snapshots of recurrent and windowed state [from what is free]");
   flags.turn_off("--no-prefix-cache", options.prefix_cache, "Compute every prompt from its start");
+  flags.text("--draft", options.draft, "auto|none|ngram|mtp|MODEL",
+             "What guesses tokens ahead, for speed [auto]");
+  flags.whole("--draft-depth", options.draft_depth, 0, kMaxDraftDepth,
+              "Always guess this many [as many as pay]");
 }
 
 void add_sampling_flags(CLI::App& command, SamplingOptions& sampling, StopOptions& stop) {
@@ -214,11 +218,16 @@ void add_bench_flags(CLI::App& command, Arguments& arguments) {
   flags.whole("--depth", bench.depth, 0, kMaxContextTokens,
               "Tokens in the context before each [0]");
   flags.whole("--sequences", bench.sequences, 1, kMaxParallel, "Sequences to decode at once [1]");
+  flags.whole("--verify", bench.verify, 1, kMaxDraftDepth + 1,
+              "Also time steps that verify N tokens, against those that decode one");
+  flags.real("--script-acceptance", bench.acceptance,
+             "With --draft: run the drafter, but make this share of its drafts right");
   flags.toggle("--profile", bench.profile,
                "Show the time by operation, against this machine's ceilings");
   flags.whole("--repeat", bench.repeat, 1, 1000, "Timed runs after the warm-up [3]");
   flags.toggle("--json", arguments.json, "Print the figures as JSON");
   add_engine_flags(command, arguments.engine);
+  command.get_option("--draft")->each([&bench](const std::string&) { bench.has_drafter = true; });
 }
 
 CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, const std::string& name,

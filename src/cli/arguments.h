@@ -44,6 +44,9 @@ struct BenchArguments {
   size_t depth = 0;
   size_t sequences = 1;
   size_t repeat = 3;
+  size_t verify = 0;
+  bool has_drafter = false;  // by a flag, and not by default
+  std::optional<float> acceptance;
   bool profile = false;
 };
 

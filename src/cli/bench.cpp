@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/stopwatch.h"
 #include "cli/commands.h"
+#include "cli/draft_bench.h"
 #include "cli/profile_report.h"
 #include "cli/terminal.h"
 #include "engine/runtime.h"
@@ -50,6 +51,20 @@ class Workload {
     return runs[repeat / 2];
   }
 
+  // What a step that verifies `rows` tokens costs, in steps that decode one. The two kinds take
+  // turns, and every draft is accepted, which is the most to replay.
+  double verification_cost(size_t rows, size_t pairs) {
+    std::deque<Sequence> sequences = branch(1);
+    std::vector<double> ratios;
+    for (size_t pair = 0; pair <= pairs; ++pair) {
+      const double plain = time_verifying(sequences[0], 1);
+      const double ratio = time_verifying(sequences[0], rows) / plain;
+      if (pair > 0) ratios.push_back(ratio);
+    }
+    std::sort(ratios.begin(), ratios.end());
+    return ratios[pairs / 2];
+  }
+
   // The most that has been in use.
   [[nodiscard]] size_t state_bytes() const {
     size_t bytes = 0;
@@ -60,15 +75,29 @@ class Workload {
   }
 
  private:
-  Measurement run_once(const Exercise& exercise, bool with_profile) {
+  std::deque<Sequence> branch(size_t count) {
     const Sequence& context = context_.front();
     std::deque<Sequence> sequences;
-    for (size_t i = 0; i < exercise.sequences; ++i) {
+    for (size_t i = 0; i < count; ++i) {
       Sequence& sequence = sequences.emplace_back(pools_);
       if (context.end().index == 0) continue;
       sequence.share_pages(context.pages(), context.stored());
       sequence.restore(context.live());
     }
+    return sequences;
+  }
+
+  double time_verifying(Sequence& sequence, size_t rows) {
+    const Span span = {
+        &sequence, sequence.end(), {&tokens_[sequence.end().index], rows}, rows, rows - 1};
+    const Stopwatch stopwatch;
+    runtime_.forward({&span, 1}, [](const LogitsRow& row) { static_cast<void>(row.checked()); });
+    runtime_.settle_drafts({&span, 1}, {&span.draft_rows, 1});
+    return stopwatch.seconds();
+  }
+
+  Measurement run_once(const Exercise& exercise, bool with_profile) {
+    std::deque<Sequence> sequences = branch(exercise.sequences);
     Measurement result = {.tokens = exercise.tokens * exercise.sequences};
     runtime_.record_in(with_profile ? &result.profile : nullptr);
     const Stopwatch stopwatch;
@@ -102,64 +131,118 @@ class Workload {
   std::vector<TokenId> tokens_;
 };
 
-}  // namespace
+struct Figures {
+  Isa isa;
+  size_t threads;
+  Measurement prefill;
+  Measurement decode;
+  double verification_cost = 0;
+  size_t weight_bytes;
+  size_t kv_bytes;
+  size_t peak_bytes;
+  Work ceilings;
+};
 
-int bench(const Arguments& arguments) {
+Figures measure_forward_pass(const Arguments& arguments) {
   const BenchArguments& plan = arguments.bench;
-  const size_t longest = std::max(plan.prompt, plan.generate);
-  if (longest == 0) {
-    fail(ErrorKind::kInvalidArgument, "--prompt and --generate are both 0: nothing to measure");
-  }
+  const size_t pairs = plan.verify > 0 ? 8 * plan.repeat : 0;
+  const size_t longest = std::max({plan.prompt, plan.generate, (pairs + 1) * (plan.verify + 1)});
   Runtime runtime(open_model(arguments.model, hub_request()), arguments.engine);
   runtime.require_room(plan.depth + longest, "the benchmark needs");
-  if (plan.sequences > runtime.chunk_tokens()) {
-    fail(ErrorKind::kInvalidArgument,
-         "--sequences is {}, but a step holds {} tokens; raise --chunk", plan.sequences,
-         runtime.chunk_tokens());
+  for (const auto& [flag, rows] :
+       {std::pair("--sequences", plan.sequences), {"--verify", plan.verify}}) {
+    if (rows <= runtime.chunk_tokens()) continue;
+    fail(ErrorKind::kInvalidArgument, "{} is {}, but a step holds {} tokens; raise --chunk", flag,
+         rows, runtime.chunk_tokens());
   }
   runtime.report_streaming([](std::string_view text) { notice(text); });
   const ProgressCallback progress = progress_bar();
   runtime.load(progress);
 
   Workload workload(runtime, plan.depth, longest, progress);
-  const Measurement prefill =
-      workload.measure({plan.prompt, plan.prompt, 1}, plan.repeat, plan.profile);
-  const Measurement decode =
-      workload.measure({plan.generate, 1, plan.sequences}, plan.repeat, plan.profile);
+  return {.isa = runtime.isa(),
+          .threads = runtime.threads(),
+          .prefill = workload.measure({plan.prompt, plan.prompt, 1}, plan.repeat, plan.profile),
+          .decode = workload.measure({plan.generate, 1, plan.sequences}, plan.repeat, plan.profile),
+          .verification_cost = pairs > 0 ? workload.verification_cost(plan.verify, pairs) : 0,
+          .weight_bytes = runtime.model().weights->bytes(),
+          .kv_bytes = workload.state_bytes(),
+          .peak_bytes = peak_resident_bytes(),
+          .ceilings = plan.profile ? runtime.measure_ceilings() : Work()};
+}
 
-  const size_t weight_bytes = runtime.model().weights->bytes();
-  const size_t kv_bytes = workload.state_bytes();
-  const size_t peak_bytes = peak_resident_bytes();
-  const Work ceilings = plan.profile ? runtime.measure_ceilings() : Work();
-  if (arguments.json) {
-    JsonObject json;
-    json.real("prefill_tokens_per_second", prefill.speed())
-        .real("decode_tokens_per_second", decode.speed())
-        .whole("prompt", plan.prompt)
-        .whole("generate", plan.generate)
-        .whole("depth", plan.depth)
-        .whole("sequences", plan.sequences)
-        .text("isa", name_of(runtime.isa()))
-        .whole("threads", runtime.threads())
-        .whole("weight_bytes", weight_bytes)
-        .whole("kv_bytes", kv_bytes)
-        .whole("peak_memory_bytes", peak_bytes);
-    if (plan.profile) json.object("profile", profile_json(ceilings, prefill, decode));
-    print(json.line());
-    return 0;
+std::string bench_json(const BenchArguments& plan, const Figures& figures,
+                       const std::optional<DraftFigures>& drafts) {
+  JsonObject json;
+  json.real("prefill_tokens_per_second", figures.prefill.speed())
+      .real("decode_tokens_per_second", figures.decode.speed())
+      .whole("prompt", plan.prompt)
+      .whole("generate", plan.generate)
+      .whole("depth", plan.depth)
+      .whole("sequences", plan.sequences)
+      .text("isa", name_of(figures.isa))
+      .whole("threads", figures.threads)
+      .whole("weight_bytes", figures.weight_bytes)
+      .whole("kv_bytes", figures.kv_bytes)
+      .whole("peak_memory_bytes", figures.peak_bytes)
+      .whole("drafted_tokens", drafts ? drafts->drafted_tokens : 0)
+      .whole("accepted_tokens", drafts ? drafts->accepted_tokens : 0);
+  if (plan.verify > 0) json.real("verification_cost", figures.verification_cost);
+  if (drafts) {
+    json.object("drafts", JsonObject()
+                              .text("drafters", drafts->drafters)
+                              .flag("is_scripted", plan.acceptance.has_value())
+                              .real("plain_tokens_per_second", drafts->plain_speed)
+                              .real("tokens_per_second", drafts->drafted_speed)
+                              .real("ratio", drafts->ratio));
   }
-  print(fmt::format("{} kernels, {} threads, depth {}\n", name_of(runtime.isa()), runtime.threads(),
-                    plan.depth));
+  if (plan.profile)
+    json.object("profile", profile_json(figures.ceilings, figures.prefill, figures.decode));
+  return json.line();
+}
+
+std::string bench_text(const BenchArguments& plan, const Figures& figures,
+                       const std::optional<DraftFigures>& drafts) {
+  std::string text = fmt::format("{} kernels, {} threads, depth {}\n", name_of(figures.isa),
+                                 figures.threads, plan.depth);
   if (plan.prompt > 0)
-    print(fmt::format("prefill {:>6} {:>9.1f} tokens/s\n", plan.prompt, prefill.speed()));
+    text += fmt::format("prefill {:>6} {:>9.1f} tokens/s\n", plan.prompt, figures.prefill.speed());
   if (plan.generate > 0) {
-    print(
-        fmt::format("decode  {:>6} {:>9.1f} tokens/s{}\n", plan.generate, decode.speed(),
-                    plan.sequences > 1 ? fmt::format(", over {} sequences", plan.sequences) : ""));
+    text +=
+        fmt::format("decode  {:>6} {:>9.1f} tokens/s{}\n", plan.generate, figures.decode.speed(),
+                    plan.sequences > 1 ? fmt::format(", over {} sequences", plan.sequences) : "");
   }
-  print(fmt::format("peak memory {}, for {} of weights and {} of state\n", format_bytes(peak_bytes),
-                    format_bytes(weight_bytes), format_bytes(kv_bytes)));
-  if (plan.profile) print(profile_text(ceilings, prefill, decode));
+  if (plan.verify > 0)
+    text += fmt::format("verify  {:>6} {:>9.2f} decode steps\n", plan.verify,
+                        figures.verification_cost);
+  if (drafts) {
+    text += fmt::format(
+        "drafted {:>6} {:>9.1f} tokens/s, {:.2f} times plain, by {}: {} of {} accepted{}\n",
+        plan.generate, drafts->drafted_speed, drafts->ratio, drafts->drafters,
+        drafts->accepted_tokens, drafts->drafted_tokens, plan.acceptance ? " (scripted)" : "");
+  }
+  text += fmt::format("peak memory {}, for {} of weights and {} of state\n",
+                      format_bytes(figures.peak_bytes), format_bytes(figures.weight_bytes),
+                      format_bytes(figures.kv_bytes));
+  return plan.profile ? text + profile_text(figures.ceilings, figures.prefill, figures.decode)
+                      : text;
+}
+
+}  // namespace
+
+int bench(const Arguments& arguments) {
+  const BenchArguments& plan = arguments.bench;
+  if (plan.prompt + plan.generate + plan.verify == 0) {
+    fail(ErrorKind::kInvalidArgument, "--prompt and --generate are both 0: nothing to measure");
+  }
+  const bool has_drafts = plan.has_drafter && arguments.engine.draft != "none" && plan.generate > 0;
+  if (plan.acceptance && !(has_drafts && *plan.acceptance >= 0 && *plan.acceptance <= 1)) {
+    fail(ErrorKind::kInvalidArgument,
+         "--script-acceptance needs a value from 0 to 1, a --draft, and tokens to --generate");
+  }
+  const Figures figures = measure_forward_pass(arguments);
+  const auto drafts = has_drafts ? std::optional(measure_drafts(arguments)) : std::nullopt;
+  print(arguments.json ? bench_json(plan, figures, drafts) : bench_text(plan, figures, drafts));
   return 0;
 }
 

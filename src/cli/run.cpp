@@ -143,6 +143,8 @@ class Conversation {
         .whole("cached_tokens", result.cached_tokens)
         .whole("computed_tokens", result.computed_tokens)
         .whole("completion_tokens", result.tokens.size())
+        .whole("drafted_tokens", result.drafted_tokens)
+        .whole("accepted_tokens", result.accepted_tokens)
         .real("prompt_seconds", result.prompt_seconds)
         .real("completion_seconds", result.output_seconds)
         .line();

@@ -10,6 +10,7 @@
 #include "engine/fingerprint.h"
 #include "engine/generation_defaults.h"
 #include "engine/model_text.h"
+#include "engine/open_drafters.h"
 #include "engine/open_model.h"
 #include "engine/step_loop.h"
 
@@ -40,13 +41,17 @@ class Attempt {
 
 namespace {
 
+constexpr size_t kLeastDraftBytes = 64 << 20;
+
 // A fifth of what the weights leave is left in turn, for scratch memory and for other programs.
-SchedulerOptions scheduler_options(const Runtime& runtime, const EngineOptions& options) {
+// A drafter with weights takes a quarter as much as the cache for its own.
+SchedulerOptions scheduler_options(const Runtime& runtime, const Speculator& speculator,
+                                   const EngineOptions& options) {
   if (options.parallel < 1 || options.parallel > kMaxParallel) {
     fail(ErrorKind::kInvalidArgument, "expected 1 to {} parallel requests, found {}", kMaxParallel,
          options.parallel);
   }
-  const size_t weights = runtime.model().weights->resident_bytes();
+  const size_t weights = runtime.model().weights->resident_bytes() + speculator.weight_bytes();
   const size_t fifth =
       (std::max(available_memory_bytes(), weights + kLeastSpareBytes) - weights) / 5;
   const StateLayout& state = runtime.model().state;
@@ -55,7 +60,9 @@ SchedulerOptions scheduler_options(const Runtime& runtime, const EngineOptions& 
   const size_t snapshot_fifths = !takes_snapshots                             ? 0
                                  : state.window_page_bytes > state.page_bytes ? 2
                                                                               : 1;
-  return {.cache_bytes = options.cache_bytes.value_or(fifth * (4 - snapshot_fifths)),
+  const size_t cache_bytes = fifth * (4 - snapshot_fifths);
+  return {.cache_bytes = options.cache_bytes.value_or(
+              speculator.weight_bytes() > 0 ? cache_bytes / 5 * 4 : cache_bytes),
           .snapshot_bytes =
               takes_snapshots ? options.snapshot_bytes.value_or(fifth * snapshot_fifths) : 0,
           .prefix_cache = options.prefix_cache,
@@ -73,8 +80,11 @@ struct Engine::Parts {
         chat_template([&] { return load_chat_template(checkpoint, load.chat_template); }),
         progress(load.progress),
         content(content_of(checkpoint)),
-        budgets(scheduler_options(runtime, options)),
-        loop(runtime, budgets) {
+        speculator(open_drafters(options, checkpoint, runtime.model(), tokenizer.if_loaded(),
+                                 {.progress = load.progress, .notice = load.notice}),
+                   options.draft_depth),
+        budgets(scheduler_options(runtime, speculator, options)),
+        loop(runtime, speculator, budgets) {
     if (load.notice) runtime.report_streaming(load.notice);
     setting.kernels = runtime.kernels();
     setting.tokenizer = tokenizer.if_loaded();
@@ -103,6 +113,7 @@ struct Engine::Parts {
   Lazy<std::string> fingerprint;
   std::mutex load_mutex;
   bool is_loaded = false;
+  Speculator speculator;
   SchedulerOptions budgets;
   JobSetting setting;
   StepLoop loop;  // last, so that it stops before the rest goes
@@ -118,7 +129,16 @@ Engine::~Engine() = default;
 
 void Engine::load() {
   const std::lock_guard lock(parts_->load_mutex);
-  if (!parts_->is_loaded) parts_->runtime.load(parts_->progress);
+  if (parts_->is_loaded) return;
+  Runtime& runtime = parts_->runtime;
+  runtime.load(parts_->progress);
+  parts_->speculator.load(
+      {.kernels = runtime.kernels(),
+       .pool = runtime.pool(),
+       .cache_bytes = std::max(parts_->budgets.cache_bytes / 4, kLeastDraftBytes),
+       .prefix_cache = parts_->budgets.prefix_cache,
+       .progress = parts_->progress});
+  runtime.tap(parts_->speculator.taps());
   parts_->is_loaded = true;
 }
 
@@ -216,6 +236,8 @@ std::string Engine::fingerprint() const {
 }
 
 SamplingOptions Engine::default_sampling() const { return parts_->defaults.sampling; }
+
+std::vector<std::string> Engine::drafters() const { return parts_->speculator.names(); }
 
 bool Engine::reads_reasoning_effort() const {
   return has_chat_template() && parts_->template_traits().reads_reasoning_effort;

@@ -25,8 +25,38 @@ Submission Job::submission() {
   return submission;
 }
 
+size_t Job::room_for_drafts() const {
+  if (!request_.allows_drafts || is_over()) return 0;
+  const size_t in_context = setting_.context_tokens + 1 - prompt_tokens_;
+  return std::min(request_.stop.max_tokens.value_or(in_context), in_context) - output_tokens_ - 1;
+}
+
+std::optional<TokenId> Job::guess(std::span<const float> logits, Position position) {
+  try {
+    return sampler_.sample(logits, position);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void Job::review(Position position, std::vector<TokenId>& drafts) {
+  if (!request_.on_draft) return;
+  try {
+    channel_->call_back([&] { request_.on_draft(position, drafts); });
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  const auto is_unknown = [&](TokenId token) { return index_of(token) >= setting_.vocabulary; };
+  drafts.erase(std::find_if(drafts.begin(), drafts.end(), is_unknown), drafts.end());
+}
+
+void Job::expect(std::span<const TokenId> drafts) {
+  drafts_ = drafts;
+  accepted_ = 0;
+}
+
 void Job::take(const LogitsRow& row) {
-  if (is_over()) return;
+  if (is_over() || next_token_) return;
   try {
     const std::span<const float> logits = row.checked();
     if (request_.on_logits) channel_->call_back([&] { request_.on_logits(row.position, logits); });
@@ -61,8 +91,13 @@ std::optional<FinishReason> Job::generate(std::span<const float> logits, Positio
   if (request_.top_logprobs)
     update.logprobs.push_back(logprobs_of(setting_.kernels, logits, token, *request_.top_logprobs));
   send(std::move(update));
-  if (!reason) next_token_ = token;
-  return reason;
+  if (reason) return reason;
+  if (accepted_ < drafts_.size() && drafts_[accepted_] == token) {
+    ++accepted_;
+  } else {
+    next_token_ = token;
+  }
+  return std::nullopt;
 }
 
 // Reasoning passes the stop strings by.
@@ -81,7 +116,8 @@ void Job::report_progress(Position end) {
 }
 
 void Job::close(const Usage& usage) {
-  request_.on_logits = nullptr;  // what it captured goes before its owner moves on
+  request_.on_logits = nullptr;  // what they captured goes before its owner moves on
+  request_.on_draft = nullptr;
   const double seconds = stopwatch_.seconds();
   Result summary = {.finish_reason = reason_.value_or(FinishReason::kCancelled),
                     .seed = request_.sampling.seed.value_or(0),
@@ -93,7 +129,9 @@ void Job::close(const Usage& usage) {
                     .output_seconds = seconds - prompt_seconds_.value_or(seconds),
                     .output_tokens = output_tokens_,
                     .reasoning_tokens = guide_ ? guide_->reasoning_tokens() : 0,
-                    .stop_string = stops_.match()};
+                    .stop_string = stops_.match(),
+                    .drafted_tokens = usage.drafted_tokens,
+                    .accepted_tokens = usage.accepted_tokens};
   if (request_.on_end) std::exchange(request_.on_end, nullptr)(summary);
   channel_->close(std::move(summary), std::move(failure_));
   if (request_.on_update) request_.on_update();

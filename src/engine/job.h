@@ -26,7 +26,17 @@ class Job {
   // Gives the prompt away.
   Submission submission();
 
-  // Never throws: a failure ends the job.
+  [[nodiscard]] const Request& request() const { return request_; }
+  // How many tokens may still follow the next one.
+  [[nodiscard]] size_t room_for_drafts() const;
+  // What it would sample from a drafter's logits, with the same noise; nothing if all are banned.
+  std::optional<TokenId> guess(std::span<const float> logits, Position position);
+  void review(Position position, std::vector<TokenId>& drafts);
+  // Before each step: the drafts that follow its token, which stay valid during that step.
+  void expect(std::span<const TokenId> drafts);
+  [[nodiscard]] size_t accepted_drafts() const { return accepted_; }
+
+  // Never throws: a failure ends the job. A row after a rejected draft is passed over.
   void take(const LogitsRow& row);
   void report_progress(Position end);
 
@@ -49,6 +59,8 @@ class Job {
   StopStrings stops_;
   std::optional<StreamDecoder> decoder_;
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
+  std::span<const TokenId> drafts_;
+  size_t accepted_ = 0;
   std::optional<TokenId> next_token_;
   std::optional<FinishReason> reason_;
   std::exception_ptr failure_;

@@ -36,6 +36,14 @@ class Runtime {
     runner_->forward(step, on_logits);
   }
 
+  void settle_drafts(std::span<const Span> step, std::span<const size_t> accepted) {
+    runner_->settle_drafts(step, accepted);
+  }
+  void tap(std::vector<size_t> blocks) { runner_->tap(std::move(blocks)); }
+  [[nodiscard]] Rows tapped() const { return runner_->tapped(); }
+  // For a drafter, which runs between the steps.
+  ThreadPool& pool() { return pool_; }
+
   void record_in(Profile* profile) { runner_->record_in(profile); }
   // Of the tuned kernels in use, or else of the CPU's best.
   Work measure_ceilings();

@@ -4,8 +4,9 @@
 
 namespace lockstep {
 
-StepLoop::StepLoop(Runtime& runtime, const SchedulerOptions& options)
+StepLoop::StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOptions& options)
     : runtime_(runtime),
+      speculator_(speculator),
       pools_(runtime.model().state),
       scheduler_(pools_, options),
       thread_([this] { run(); }) {}
@@ -52,6 +53,7 @@ void StepLoop::run() {
     } catch (...) {
       // The system refused memory, or a check failed. No state can be trusted after half a step.
       scheduler_.reset();
+      speculations_.clear();
       update_stats();
       for (auto& [id, job] : std::exchange(jobs_, {})) {
         job->fail(std::current_exception());
@@ -88,16 +90,56 @@ bool StepLoop::take_orders() {
 void StepLoop::step() {
   const Step& step = scheduler_.schedule();
   update_stats();
+  add_drafts(step);
+  const Stopwatch stopwatch;
   runtime_.forward(step.spans,
                    [&](const LogitsRow& row) { jobs_.at(step.requests[row.span])->take(row); });
+  std::vector<size_t> accepted;
+  accepted.reserve(step.spans.size());
+  for (const RequestId id : step.requests) accepted.push_back(jobs_.at(id)->accepted_drafts());
+  runtime_.settle_drafts(step.spans, accepted);
+  speculator_.time_step(step.spans, stopwatch.seconds());
   scheduler_.complete();
   ++steps_;
+
+  size_t first_row = 0;
   for (size_t i = 0; i < step.spans.size(); ++i) {
-    computed_tokens_ += step.spans[i].tokens.size();
-    Job& job = *jobs_.at(step.requests[i]);
-    job.report_progress(step.spans[i].sequence->end());
-    if (const std::optional<TokenId> token = job.next_token())
-      scheduler_.append(step.requests[i], *token);
+    const Span& span = step.spans[i];
+    const RequestId id = step.requests[i];
+    const size_t kept = span.tokens.size() - span.draft_rows + accepted[i];
+    computed_tokens_ += kept;
+    Job& job = *jobs_.at(id);
+    job.report_progress(span.sequence->end());
+    if (const std::optional<TokenId> token = job.next_token()) scheduler_.append(id, *token);
+    if (const auto found = speculations_.find(id); found != speculations_.end())
+      found->second.observe(scheduler_.tokens(id), span.start, runtime_.tapped(), first_row, kept);
+    first_row += span.tokens.size();
+  }
+}
+
+void StepLoop::add_drafts(const Step& step) {
+  StepPlan plan = speculator_.plan_for(step.spans);
+  for (size_t i = 0; i < step.spans.size(); ++i) {
+    const RequestId id = step.requests[i];
+    Job& job = *jobs_.at(id);
+    job.expect({});
+    if (!speculator_.has_drafters() || !job.request().allows_drafts) continue;
+    const std::span<const TokenId> tokens = scheduler_.tokens(id);
+    Speculation& speculation =
+        speculations_.try_emplace(id, speculator_, job.request().cache_salt, tokens.size())
+            .first->second;
+    const size_t rows = scheduler_.rows_for_drafts(i);
+    if (rows == 0 || job.room_for_drafts() == 0) continue;
+    const auto guess = [&](std::span<const float> logits, Position position) {
+      return job.guess(logits, position);
+    };
+    const auto review = [&](Position position, std::vector<TokenId>& drafts) {
+      job.review(position, drafts);
+    };
+    const std::vector<TokenId> drafts =
+        speculation.draft(tokens, std::min(rows, job.room_for_drafts()), guess, review, plan);
+    const size_t count = scheduler_.add_drafts(i, drafts);
+    job.expect(step.spans[i].tokens.last(count));
   }
 }
 
@@ -108,6 +150,8 @@ void StepLoop::retire_ended() {
       ++entry;
       continue;
     }
+    if (auto speculation = speculations_.extract(entry->first))
+      speculation.mapped().finish(scheduler_.tokens(entry->first));
     const Usage usage = scheduler_.finish(entry->first);
     update_stats();
     entry->second->close(usage);

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/drafting/speculator.h"
 #include "engine/job.h"
 #include "engine/runtime.h"
 
@@ -15,14 +16,14 @@ namespace lockstep {
 
 class StepLoop {
  public:
-  StepLoop(Runtime& runtime, const SchedulerOptions& options);
+  StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOptions& options);
   // Cancels every job.
   ~StepLoop();
 
   // Only for what the scheduler allows from any thread.
   [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
 
-  // The runtime must have been loaded.
+  // The runtime and the drafters must have been loaded.
   void add(std::vector<std::unique_ptr<Job>> jobs);
   // Runs `work` between steps, and waits for it.
   void edit_cache(const std::function<void(PrefixTree&)>& work);
@@ -32,13 +33,16 @@ class StepLoop {
   void run();
   bool take_orders();
   void step();
+  void add_drafts(const Step& step);
   void retire_ended();
   void update_stats();
 
   Runtime& runtime_;
+  Speculator& speculator_;
   StatePools pools_;
   Scheduler scheduler_;
   std::map<RequestId, std::unique_ptr<Job>> jobs_;
+  std::map<RequestId, Speculation> speculations_;  // of jobs that have run, and may draft
   size_t steps_ = 0;
   size_t computed_tokens_ = 0;
   size_t leaked_pages_ = 0;

@@ -164,6 +164,13 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
   return checkpoint;
 }
 
+Checkpoint open_tensor_file(const fs::path& path) {
+  Checkpoint checkpoint = open_checkpoint(path, CheckpointParts::kSettings);
+  checkpoint.tensors = open_safetensors(checkpoint, path);
+  checkpoint.path = path;
+  return checkpoint;
+}
+
 std::optional<Int4Scheme> int4_scheme_of(const Checkpoint& checkpoint) {
   std::optional<Int4Scheme> scheme =
       with_subject(checkpoint.path.native(), [&] { return read_int4_scheme(checkpoint.settings); });

@@ -31,6 +31,9 @@ enum class CheckpointParts { kSettings, kSettingsAndTensors };
 Checkpoint open_checkpoint(const std::filesystem::path& path,
                            CheckpointParts parts = CheckpointParts::kSettingsAndTensors);
 
+// One safetensors file alone, with the settings of the config.json beside it.
+Checkpoint open_tensor_file(const std::filesystem::path& path);
+
 // How a folder's matrices are packed, if they are. Raises kUnsupported if Lockstep cannot read
 // them.
 std::optional<Int4Scheme> int4_scheme_of(const Checkpoint& checkpoint);

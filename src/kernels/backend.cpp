@@ -39,7 +39,8 @@ Backend::Backend(const KernelTable& kernels, ThreadPool& pool, size_t max_rows, 
       max_inputs_(max_inputs),
       thread_rows_(pool.threads() * Rows::stride_for(max_inputs) * sizeof(float)),
       matmul_(kernels, pool, max_rows, max_inputs, activations),
-      attention_(kernels, pool) {}
+      attention_(kernels, pool),
+      recurrence_(kernels, pool) {}
 
 void Backend::perform(Operation operation, FunctionRef<void()> run, FunctionRef<Work()> count) {
   if (profile_ == nullptr) return run();
@@ -55,7 +56,7 @@ void Backend::for_rows(size_t rows, FunctionRef<void(size_t, size_t)> work) {
   perform(Operation::kRows, run, [] { return Work(); });
 }
 
-void Backend::project(Rows input, const Norm* norm, std::initializer_list<Projection> projections,
+void Backend::project(Rows input, const Norm* norm, std::span<const Projection> projections,
                       Operation operation) {
   const auto run = [&] { matmul_.project(input, norm, projections); };
   perform(operation, run, [&] {
@@ -65,7 +66,7 @@ void Backend::project(Rows input, const Norm* norm, std::initializer_list<Projec
   });
 }
 
-void Backend::feed_forward(Rows input, const Norm& norm, const HiddenLayer& hidden,
+void Backend::feed_forward(Rows input, const Norm* norm, const HiddenLayer& hidden,
                            const Projection& down) {
   const auto run = [&] { matmul_.feed_forward(input, norm, hidden, down); };
   perform(Operation::kMlp, run, [&] {
@@ -79,7 +80,7 @@ void Backend::feed_forward(Rows input, const Norm& norm, const HiddenLayer& hidd
 
 void Backend::convolve(const Convolution& convolution, std::span<const SpanView> spans, Rows input,
                        Rows output) {
-  const auto run = [&] { run_convolution(kernels_, pool_, convolution, spans, input, output); };
+  const auto run = [&] { recurrence_.convolve(convolution, spans, input, output); };
   perform(Operation::kRecurrence, run, [&] {
     const size_t weights = convolution.taps * input.width;
     return Work{.bytes = static_cast<double>((1 + spans.size()) * weights * sizeof(float)),
@@ -89,13 +90,18 @@ void Backend::convolve(const Convolution& convolution, std::span<const SpanView>
 
 void Backend::recur(const Recurrence& recurrence, std::span<const SpanView> spans,
                     const RecurrenceInputs& inputs) {
-  const auto run = [&] { run_recurrence(kernels_, pool_, recurrence, spans, inputs); };
+  const auto run = [&] { recurrence_.recur(recurrence, spans, inputs); };
   perform(Operation::kRecurrence, run, [&] {
     const size_t floats = recurrence.state_floats();
     const size_t steps = recurrence.by_delta_rule ? 4 : 3;
     return Work{.bytes = static_cast<double>(spans.size() * floats * sizeof(float)),
                 .float_multiply_adds = static_cast<double>(inputs.values.count * floats * steps)};
   });
+}
+
+void Backend::replay_drafts(std::span<const SpanView> spans) {
+  const auto run = [&] { recurrence_.replay_drafts(spans); };
+  perform(Operation::kRecurrence, run, [] { return Work(); });
 }
 
 void Backend::attend(const Attention& attention) {

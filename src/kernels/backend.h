@@ -33,10 +33,14 @@ class Backend {
 
   // All the projections share one norm, if there is one, and one quantisation of the input.
   void project(Rows input, const Norm* norm, std::initializer_list<Projection> projections,
-               Operation operation = Operation::kProjections);
+               Operation operation = Operation::kProjections) {
+    project(input, norm, std::span(projections.begin(), projections.end()), operation);
+  }
+  void project(Rows input, const Norm* norm, std::span<const Projection> projections,
+               Operation operation);
 
-  // Projects the hidden layer of norm(input) by `down`.
-  void feed_forward(Rows input, const Norm& norm, const HiddenLayer& hidden,
+  // Projects the hidden layer of the input, after its norm if it has one, by `down`.
+  void feed_forward(Rows input, const Norm* norm, const HiddenLayer& hidden,
                     const Projection& down);
 
   // Norms each `group` values of `input` alone. Groups have weights of their own, or all the same.
@@ -55,6 +59,13 @@ class Backend {
                 Rows output);
   void recur(const Recurrence& recurrence, std::span<const SpanView> spans,
              const RecurrenceInputs& inputs);
+  // The two above keep their inputs for drafts, until either of these. The second advances each
+  // state through `rows` of them from `first_row`, which counts the step's drafts alone.
+  void forget_drafts() { recurrence_.forget_drafts(); }
+  void replay_drafts(std::span<const SpanView> spans);
+  // `row_weights` is [taps][groups] for each row. `output` is not `input`.
+  void convolve(const DynamicConvolution& convolution, std::span<const SpanView> spans, Rows input,
+                Rows row_weights, Rows output);
   void attend(const Attention& attention);
 
   [[nodiscard]] bool all_finite(std::span<const float> values) const {
@@ -80,6 +91,7 @@ class Backend {
   Memory thread_rows_;  // one row for each thread
   MatmulDriver matmul_;
   AttentionDriver attention_;
+  RecurrenceDriver recurrence_;
   Profile* profile_ = nullptr;
 };
 

@@ -78,6 +78,22 @@ void Backend::scale(Rows input, float factor, Rows output) {
   });
 }
 
+void Backend::convolve(const DynamicConvolution& convolution, std::span<const SpanView> spans,
+                       Rows input, Rows row_weights, Rows output) {
+  const size_t groups = input.width / convolution.group_channels;
+  for_rows(input.count, [&](size_t row, size_t /*thread*/) {
+    const size_t taps = std::min(convolution.taps, row - span_of_row(spans, row).first_row + 1);
+    for (size_t i = 0; i < input.width; ++i) {
+      float sum = 0;
+      for (size_t tap = 0; tap < taps; ++tap) {
+        const float own = row_weights[row][tap * groups + i / convolution.group_channels];
+        sum += (convolution.weights[tap * input.width + i] + own) * input[row - tap][i];
+      }
+      output[row][i] = sum;
+    }
+  });
+}
+
 void Backend::soft_cap(Rows x, float cap) {
   for_rows(x.count, [&](size_t row, size_t /*thread*/) {
     kernels_.scale(x[row], 1.0f / cap, x.width);

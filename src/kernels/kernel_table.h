@@ -35,6 +35,8 @@ struct Panels {
 
 // The most tokens, times panels, in one call of a matmul kernel. Its sums stay in the L1 cache.
 inline constexpr size_t kTileTokens = 48;
+// Up to so many tokens, a matmul waits for memory more than for arithmetic.
+inline constexpr size_t kFewTokens = 4;
 
 // A head's recurrent state is a matrix of keys by values, held in strips: [key][kStripValues].
 inline constexpr size_t kStripValues = 32;

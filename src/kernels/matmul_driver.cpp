@@ -110,10 +110,10 @@ Operand MatmulDriver::prepare(Rows input, const Norm* norm, const Needs& needs,
   return operand;
 }
 
-// How many panels make a bunch. Only a single token waits for memory; two streams serve it best, as
+// How many panels make a bunch. Only a few tokens wait for memory; two streams serve them best, as
 // long as that leaves each thread two bunches.
 size_t MatmulDriver::streams_for(const Needs& needs, size_t tokens, size_t panels) const {
-  return tokens == 1 && !needs.reads_files && panels >= 4 * pool_.threads() ? 2 : 1;
+  return tokens <= kFewTokens && !needs.reads_files && panels >= 4 * pool_.threads() ? 2 : 1;
 }
 
 void MatmulDriver::for_each_tile(const Needs& needs, size_t tokens, size_t inputs, size_t bunches,
@@ -206,16 +206,16 @@ void MatmulDriver::project(Rows input, const Norm* norm, std::span<const Project
 
 // A panel holds whole activation blocks, so the hidden layer is quantised as it is made, unless
 // `down` wants it in another order.
-void MatmulDriver::feed_forward(Rows input, const Norm& norm, const HiddenLayer& layer,
+void MatmulDriver::feed_forward(Rows input, const Norm* norm, const HiddenLayer& layer,
                                 const Projection& down) {
   const Matrix& gate = layer.gate->matrix;
   LOCKSTEP_CHECK(gate.outputs == down.linear->matrix.inputs);
   const bool up_differs = layer.up != nullptr && layer.up->matrix.input_order != gate.input_order;
   const Needs needs =
       needs_of(*layer.gate, layer.up != nullptr ? needs_of(*layer.up, {}) : Needs());
-  const Operand operand = prepare(input, &norm, needs, input_);
+  const Operand operand = prepare(input, norm, needs, input_);
   const Operand up_operand =
-      up_differs ? prepare(input, &norm, needs_of(*layer.up, {}), reordered_input_) : operand;
+      up_differs ? prepare(input, norm, needs_of(*layer.up, {}), reordered_input_) : operand;
   const Needs down_needs = needs_of(*down.linear, {});
   const Operand hidden = hidden_.view(
       input.count, gate.outputs, down_needs.order != nullptr ? Needs{.floats = true} : down_needs);

@@ -20,7 +20,7 @@ class MatmulDriver {
 
   // As in Backend.
   void project(Rows input, const Norm* norm, std::span<const Projection> projections);
-  void feed_forward(Rows input, const Norm& norm, const HiddenLayer& layer, const Projection& down);
+  void feed_forward(Rows input, const Norm* norm, const HiddenLayer& layer, const Projection& down);
 
   // The exact values of one output's weights.
   void read_row(const Matrix& matrix, size_t output, float* values, size_t thread);

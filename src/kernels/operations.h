@@ -92,6 +92,10 @@ struct SpanView {
   PageView full;
   PageView windowed;
   float* recurrent = nullptr;
+  // The last so many rows are drafts. They leave the recurrent state as it was before them.
+  size_t draft_rows = 0;
+
+  [[nodiscard]] size_t certain_rows() const { return rows - draft_rows; }
 };
 
 // Where one layer's tiles lie in each page: by head, then by position.
@@ -117,7 +121,7 @@ struct KvPlacement {
 };
 
 // Norms and rotates the queries and keys, stores the keys and values, then replaces each query by
-// its attention over the keys that it sees.
+// its attention over the keys that it sees. With queries of no width, it only stores.
 struct Attention {
   Rows queries;
   Rows keys;
@@ -140,6 +144,14 @@ struct Convolution {
   size_t taps;
   Activation activation;
   size_t state_offset;  // in floats
+};
+
+// A causal convolution within a span, with no state. Each row adds weights of its own to `weights`,
+// one for each tap and group of channels.
+struct DynamicConvolution {
+  const float* weights;  // [taps][channels]
+  size_t taps;
+  size_t group_channels;
 };
 
 // Heads that each carry a matrix from token to token. With step = softplus(input + step_bias), a

@@ -16,6 +16,7 @@ struct StepRows {
   std::span<KeyRange> visible;  // scratch, one for each row
   Rows rotations;               // every rotary table's, side by side
   Rows embeddings;              // if the model keeps them
+  Rows features;                // what a drafter is given of its target's hidden states
   Rows branch;                  // scratch, as wide as the residual stream
   Rows scratch;                 // as wide as the widest Layer::scratch_width()
 };
@@ -65,6 +66,9 @@ class Layer {
 
   // Adds the layer's output to the residual stream.
   virtual void run(const StepRows& step, Rows residual) const = 0;
+
+  // For a drafter's context: leaves only what later rows will need of these.
+  virtual void absorb(const StepRows& /*step*/, Rows /*residual*/) const {}
 
   [[nodiscard]] virtual size_t scratch_width() const { return 0; }
 

@@ -4,6 +4,27 @@
 
 namespace lockstep {
 
+void SelfAttentionParts::attend(const StepRows& step, Rows queries, Rows keys, Rows values) const {
+  step.backend.attend({.queries = queries,
+                       .keys = keys,
+                       .values = values,
+                       .query_norm = query_norm ? &*query_norm : nullptr,
+                       .key_norm = key_norm ? &*key_norm : nullptr,
+                       .rotations = step.rotations.columns(rotary.first, rotary.width),
+                       .scale = scale,
+                       .placement = placement,
+                       .spans = step.spans,
+                       .visible = step.visible});
+}
+
+void SelfAttentionParts::store(const StepRows& step, Rows input, const Norm* norm) const {
+  Columns scratch(step.scratch);
+  const Rows keys = scratch.take(key);
+  const Rows values = scratch.take(value);
+  step.backend.project(input, norm, {{key, keys}, {value, values}});
+  attend(step, scratch.take(size_t{0}), keys, values);
+}
+
 size_t SelfAttention::scratch_width() const {
   return (parts_.gate != nullptr ? 2 : 1) * parts_.query->matrix.outputs +
          2 * parts_.key->matrix.outputs;
@@ -30,16 +51,7 @@ void SelfAttention::run(const StepRows& step, Rows residual) const {
   for (size_t row = 0; row < residual.count; ++row) {
     step.visible[row] = visible_keys(Position{step.positions[row]}, parts_.window);
   }
-  backend.attend({.queries = query.output,
-                  .keys = key.output,
-                  .values = value.output,
-                  .query_norm = parts_.query_norm ? &*parts_.query_norm : nullptr,
-                  .key_norm = parts_.key_norm ? &*parts_.key_norm : nullptr,
-                  .rotations = step.rotations.columns(parts_.rotary.first, parts_.rotary.width),
-                  .scale = parts_.scale,
-                  .placement = parts_.placement,
-                  .spans = step.spans,
-                  .visible = step.visible});
+  parts_.attend(step, query.output, key.output, value.output);
   if (parts_.gate != nullptr) backend.gate(query.output, gate.output, Activation::kSigmoid);
   parts_.branch.join_from(step, query.output, parts_.output, residual);
 }

@@ -29,6 +29,11 @@ struct SelfAttentionParts {
   float scale;
   size_t window = 0;
   KvPlacement placement;
+
+  // Over the keys in `step.visible`.
+  void attend(const StepRows& step, Rows queries, Rows keys, Rows values) const;
+  // Projects and stores keys and values, and nothing else.
+  void store(const StepRows& step, Rows input, const Norm* norm) const;
 };
 
 class SelfAttention final : public Layer {
@@ -36,6 +41,9 @@ class SelfAttention final : public Layer {
   explicit SelfAttention(const SelfAttentionParts& parts) : parts_(parts) {}
 
   void run(const StepRows& step, Rows residual) const override;
+  void absorb(const StepRows& step, Rows residual) const override {
+    parts_.store(step, residual, &parts_.branch.norm);
+  }
   [[nodiscard]] size_t scratch_width() const override;
 
  private:

@@ -13,4 +13,10 @@ constexpr KeyRange visible_keys(Position query, size_t window = 0) {
   return {window == 0 || end < window ? 0 : end - window, end};
 }
 
+// In a bidirectional block that ends at `block_end`, the window reaches as far ahead as behind.
+constexpr KeyRange visible_keys_in_block(Position query, Position block_end, size_t window = 0) {
+  const size_t end = window == 0 ? block_end.index : query.index + window;
+  return {visible_keys(query, window).begin, end < block_end.index ? end : block_end.index};
+}
+
 }  // namespace lockstep

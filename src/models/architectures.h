@@ -17,4 +17,7 @@ void build_qwen3(ModelBuilder& builder);
 void build_qwen3_5(ModelBuilder& builder);
 void build_ricursive(ModelBuilder& builder);
 
+// Their multi-token prediction heads.
+void build_qwen3_5_mtp(ModelBuilder& builder, const Model& target);
+
 }  // namespace lockstep

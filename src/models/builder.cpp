@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/message_text.h"
+#include "models/drafters.h"
 
 namespace lockstep {
 namespace {
@@ -125,6 +126,18 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
       is_tied ? Table{.shared = &model_.head->matrix} : model_.weights->add_table(table);
 }
 
+void ModelBuilder::borrow_embedding_and_head(const Model& target, std::string prefix) {
+  if (!settings_.is_gguf()) prefix_ = std::move(prefix);
+  const auto table = checkpoint_.tensors.find("token_embd.weight");
+  const bool has_rows = table != checkpoint_.tensors.end() && !table->second.shape.empty();
+  model_.vocabulary = settings_.size({"vocab_size", "vocab_size"}, kMaxVocabulary,
+                                     has_rows ? table->second.shape[0] : target.vocabulary);
+  require_fit("width", model_.width, target.width);
+  require_fit("vocabulary", model_.vocabulary, target.vocabulary);
+  model_.token_embedding = target.token_embedding;
+  model_.head = target.head;
+}
+
 const Linear* ModelBuilder::linear(const Name& name, const MatrixShape& shape, Bias bias) {
   const size_t rows = std::max(shape.outputs, shape.stored_outputs);
   const std::string full = full_name(name, ".weight");
@@ -169,7 +182,7 @@ Norm ModelBuilder::norm(const Name& name, Norm::Kind kind, size_t width, double 
 }
 
 Table ModelBuilder::table(const Name& name, size_t rows, size_t width) {
-  return model_.weights->add_table(take(full_name(name, ".weight"), {rows, width}));
+  return model_.weights->add_table(take(full_name(name, ""), {rows, width}));
 }
 
 KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width, size_t window) {

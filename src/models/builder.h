@@ -33,14 +33,18 @@ class ModelBuilder {
   void add_embedding_and_head(const Name& embedding, std::initializer_list<std::string> prefixes,
                               bool tied_by_default);
 
+  // For a drafter, instead: takes them from `target`, which outlives it. Raises kInvalidArgument
+  // if the width or the vocabulary differs. `prefix` starts its tensors' names in safetensors.
+  void borrow_embedding_and_head(const Model& target, std::string prefix);
+
   const Linear* linear(const Name& name, const MatrixShape& shape, Bias bias = Bias::kNone);
   // The bias that a flag in config.json asks for. GGUF has no such flags.
   [[nodiscard]] Bias bias_if(const std::string& flag, bool by_default = false) const;
   // Null if there is none.
   const float* bias(const Name& name, const MatrixShape& shape, Bias bias);
   Norm norm(const Name& name, Norm::Kind kind, size_t width, double epsilon);
+  // These four take a tensor's full name. Dimensions of 1 do not count in its shape.
   Table table(const Name& name, size_t rows, size_t width);
-  // These three take a tensor's full name. Dimensions of 1 do not count in its shape.
   std::vector<float> read(const Name& name, const std::vector<size_t>& shape);
   const float* vector(const Name& name, size_t count) { return keep(read(name, {count})); }
   [[nodiscard]] bool has_tensor(const Name& name) const;

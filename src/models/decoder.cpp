@@ -26,6 +26,10 @@ Decoder::Decoder(ModelBuilder& builder, DecoderFamily family)
   const int64_t extra = settings.integer({"", "nextn_predict_layers"}).value_or(0);
   for (int64_t i = 0; i < extra && model.blocks > 1; ++i)
     builder.ignore(block_name("", --model.blocks).gguf);
+  if (family_.target != nullptr) {
+    builder.borrow_embedding_and_head(*family_.target, family_.prefix);
+    return;
+  }
   for (const char* part :
        {"mtp.", "visual.", "vision_tower.", "multi_modal_projector.", "rotary_emb.inv_freq"}) {
     builder.ignore(part);

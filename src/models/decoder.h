@@ -21,6 +21,9 @@ struct DecoderFamily {
   bool is_tied = false;
   bool norms_add_one = false;  // to their weights in safetensors; GGUF has added it already
   std::string embedding = "embed_tokens";
+  // For a drafter that borrows this model's embedding and head, and its tensors' prefix.
+  const Model* target = nullptr;
+  std::string prefix;
 };
 
 struct AttentionDesign {

@@ -3,7 +3,6 @@
 #include "models/rotary_settings.h"
 
 namespace lockstep {
-namespace {
 
 bool has_window(const Settings& settings, Windows windows, size_t index) {
   if (windows != Windows::kAsInQwen) return windows == Windows::kAll;
@@ -13,8 +12,6 @@ bool has_window(const Settings& settings, Windows windows, size_t index) {
   if (kind) return *kind == "sliding_attention";
   return static_cast<int64_t>(index) >= settings.integer({"max_window_layers", ""}).value_or(28);
 }
-
-}  // namespace
 
 void build_dense_decoder(ModelBuilder& builder, DenseDecoder design) {
   Decoder decoder(builder, design.family);

@@ -12,6 +12,8 @@ enum class Windows {
   kAsInQwen,  // with use_sliding_window, those in layer_types or from max_window_layers on
 };
 
+bool has_window(const Settings& settings, Windows windows, size_t index);
+
 struct DenseDecoder {
   DecoderFamily family;
   AttentionDesign attention;

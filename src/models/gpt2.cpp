@@ -28,7 +28,8 @@ void build_gpt2(ModelBuilder& builder) {
   const size_t head_width = width / heads;
 
   builder.add_embedding_and_head({"wte", "token_embd"}, {"transformer.", ""}, true);
-  model.position_embedding = builder.table({"wpe", "position_embd"}, model.context_tokens, width);
+  model.position_embedding =
+      builder.table({"wpe.weight", "position_embd.weight"}, model.context_tokens, width);
   builder.ignore(".attn.bias");  // stored causal masks
   builder.ignore(".attn.masked_bias");
   const auto layer_norm = [&](const Name& name) {

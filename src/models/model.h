@@ -39,6 +39,7 @@ struct Model {
   std::optional<Table> position_embedding;  // which makes context_tokens a hard limit
   float embedding_scale = 1;
   bool keeps_embeddings = false;  // for layers that read them again
+  size_t feature_width = 0;       // for a drafter that is given its target's hidden states
   std::vector<Rotary> rotaries;
   std::vector<std::unique_ptr<Layer>> layers;
   Norm final_norm;

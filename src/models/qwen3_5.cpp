@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "layers/delta_net.h"
+#include "layers/feature_input.h"
 #include "models/architectures.h"
 #include "models/decoder.h"
 #include "models/recurrent_parts.h"
@@ -64,19 +65,27 @@ DeltaNetParts read_delta_net(ModelBuilder& builder, Decoder& decoder, size_t ind
       .output = builder.linear(module + Name{"out_proj", "ssm_out"}, {decoder.width(), values})};
 }
 
+// For text, the three axes of its rotary positions are all the position in the sequence.
+AttentionDesign gated_attention(ModelBuilder& builder, const Decoder& decoder) {
+  const Bias bias = builder.bias_if("attention_bias");
+  return {.rotary = read_rotary(builder, decoder.head_width(), {.share = 0.25}),
+          .input_bias = bias,
+          .output_bias = bias,
+          .gate_is_in_query = true,
+          .head_norms = "norm"};
+}
+
+void add_qwen3_5_mlp(ModelBuilder& builder, Decoder& decoder, size_t index) {
+  const Name norm = Decoder::in_block(index, {"post_attention_layernorm", "post_attention_norm"});
+  builder.add_layer<Mlp>(decoder.mlp(index, {decoder.norm(norm)}));
+}
+
 }  // namespace
 
 void build_qwen3_5(ModelBuilder& builder) {
   const Settings& settings = builder.settings();
   Decoder decoder(builder, {.head_width = 256, .norms_add_one = true});
-  const Bias bias = builder.bias_if("attention_bias");
-  // For text, the three axes of its rotary positions are all the position in the sequence.
-  const AttentionDesign attention = {
-      .rotary = read_rotary(builder, decoder.head_width(), {.share = 0.25}),
-      .input_bias = bias,
-      .output_bias = bias,
-      .gate_is_in_query = true,
-      .head_norms = "norm"};
+  const AttentionDesign attention = gated_attention(builder, decoder);
   const size_t interval = settings.size({"full_attention_interval", ""}, kMaxLayers, 4);
 
   for (size_t index = 0; index < decoder.blocks(); ++index) {
@@ -92,11 +101,29 @@ void build_qwen3_5(ModelBuilder& builder) {
       builder.add_layer<SelfAttention>(
           decoder.attention(index, decoder.mixer_branch(index), attention));
     }
-    const Name mlp_norm =
-        Decoder::in_block(index, {"post_attention_layernorm", "post_attention_norm"});
-    builder.add_layer<Mlp>(decoder.mlp(index, {decoder.norm(mlp_norm)}));
+    add_qwen3_5_mlp(builder, decoder, index);
   }
   decoder.finish();
+}
+
+// In GGUF the head is the block after the last.
+void build_qwen3_5_mtp(ModelBuilder& builder, const Model& target) {
+  Decoder decoder(builder,
+                  {.head_width = 256, .norms_add_one = true, .target = &target, .prefix = "mtp."});
+  const size_t index = builder.settings().is_gguf() ? decoder.blocks() : 0;
+  const auto name = [&](const std::string& in_safetensors, const std::string& in_gguf) {
+    return Name{in_safetensors, block_name("", index).gguf + "nextn." + in_gguf};
+  };
+  builder.add_layer<JoinFeatures>(JoinFeaturesParts{
+      .embedding_norm = decoder.norm(name("pre_fc_norm_embedding", "enorm")),
+      .feature_norm = decoder.norm(name("pre_fc_norm_hidden", "hnorm")),
+      .projection = builder.linear(name("fc", "eh_proj"), {decoder.width(), 2 * decoder.width()})});
+  builder.add_layer<SelfAttention>(
+      decoder.attention(index, decoder.mixer_branch(index), gated_attention(builder, decoder)));
+  add_qwen3_5_mlp(builder, decoder, index);
+  decoder.finish(name("norm", "shared_head_norm"));
+  builder.model().blocks = 1;
+  builder.model().feature_width = decoder.width();
 }
 
 }  // namespace lockstep

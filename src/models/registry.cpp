@@ -3,6 +3,7 @@
 #include "base/float_mode.h"
 #include "base/message_text.h"
 #include "models/architectures.h"
+#include "models/drafters.h"
 
 namespace lockstep {
 namespace {
@@ -11,6 +12,7 @@ struct Architecture {
   std::string_view model_type;
   std::string_view gguf_name;  // empty where GGUF files go by another's
   void (*build)(ModelBuilder&);
+  void (*build_mtp)(ModelBuilder&, const Model& target) = nullptr;
 };
 
 constexpr Architecture kArchitectures[] = {
@@ -24,8 +26,8 @@ constexpr Architecture kArchitectures[] = {
     {"nemotron_h", "nemotron_h", build_nemotron_h},
     {"qwen2", "qwen2", build_qwen2},
     {"qwen3", "qwen3", build_qwen3},
-    {"qwen3_5", "qwen35", build_qwen3_5},
-    {"qwen3_5_text", "", build_qwen3_5},
+    {"qwen3_5", "qwen35", build_qwen3_5, build_qwen3_5_mtp},
+    {"qwen3_5_text", "", build_qwen3_5, build_qwen3_5_mtp},
     {"ricursive", "", build_ricursive},
 };
 
@@ -52,6 +54,22 @@ Model plan_model(const Checkpoint& checkpoint, const ModelOptions& options) {
   return with_subject(checkpoint.path.native(), [&] {
     ModelBuilder builder(checkpoint, options);
     find_architecture(builder.settings()).build(builder);
+    return builder.finish();
+  });
+}
+
+// The rest of the checkpoint is the target's business.
+Model plan_mtp_head(const Checkpoint& checkpoint, const Model& target) {
+  const StandardFloatMode float_mode;
+  return with_subject(checkpoint.path.native(), [&] {
+    ModelBuilder builder(checkpoint, target.options);
+    const auto build = find_architecture(builder.settings()).build_mtp;
+    if (build == nullptr) {
+      fail(ErrorKind::kUnsupported, "Lockstep does not run the MTP head of {} models",
+           builder.settings().architecture());
+    }
+    build(builder, target);
+    builder.ignore("");
     return builder.finish();
   });
 }

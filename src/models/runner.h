@@ -36,6 +36,20 @@ class Runner {
   // Logits come in order, a few rows at a time, so [tokens, vocabulary] is never built.
   void forward(std::span<const Span> step, FunctionRef<void(const LogitsRow&)> on_logits);
 
+  // Follows a forward() that had drafts: each sequence keeps the first so many of its own.
+  void settle_drafts(std::span<const Span> step, std::span<const size_t> accepted);
+
+  // From now on, keeps the output of these blocks for every row. That of the last is taken after
+  // the final norm.
+  void tap(std::vector<size_t> blocks);
+  // Of the last step, side by side.
+  [[nodiscard]] Rows tapped() const { return tapped_.first(taps_.empty() ? 0 : tokens_.size()); }
+
+  // For a drafter: computes only the logits in these panels of the head, which ascend, and gives
+  // minus infinity for the others. With none, or with a head that is not in memory, computes all.
+  void shorten_head(std::span<const size_t> panels);
+  Backend& backend() { return backend_; }
+
   // Adds the cost of each later operation to `profile`, unless it is null.
   void record_in(Profile* profile) { backend_.record_in(profile); }
 
@@ -59,8 +73,15 @@ class Runner {
     Memory memory_;
   };
 
+  struct HeadPart {
+    Linear linear;
+    size_t first_output;
+  };
+
   void lay_out(std::span<const Span> step);
-  Rows run_layers(std::span<const Span> step);
+  StepRows embed(std::span<const Span> step);
+  Rows run_layers(std::span<const Span> step, const StepRows& rows);
+  void keep_taps(size_t layers_done, Rows residual);
   void mark_faults(std::span<const Span> step, Rows residual);
   void run_head(std::span<const Span> step, Rows hidden,
                 FunctionRef<void(const LogitsRow&)> on_logits);
@@ -74,6 +95,10 @@ class Runner {
   RowBuffer rotations_;
   RowBuffer scratch_;
   RowBuffer logits_;
+  RowBuffer features_;
+  RowBuffer tapped_{0, 0};
+  std::vector<size_t> taps_;
+  std::vector<HeadPart> head_parts_;
 
   // The step being computed.
   std::vector<size_t> tokens_;

@@ -66,6 +66,8 @@ void AnswerSource::end(size_t index) {
   }
   totals_.output_tokens += result.output_tokens;
   totals_.reasoning_tokens += result.reasoning_tokens;
+  totals_.drafted_tokens += result.drafted_tokens;
+  totals_.accepted_tokens += result.accepted_tokens;
   totals_.prompt_seconds = std::max(totals_.prompt_seconds, result.prompt_seconds);
   totals_.output_seconds = std::max(totals_.output_seconds, result.output_seconds);
 }

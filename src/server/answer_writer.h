@@ -43,13 +43,17 @@ struct Totals {
   size_t cached_tokens = 0;
   size_t output_tokens = 0;
   size_t reasoning_tokens = 0;
+  size_t drafted_tokens = 0;
+  size_t accepted_tokens = 0;
   double prompt_seconds = 0;  // of the slowest
   double output_seconds = 0;
 
   [[nodiscard]] JsonObject timings() const {
     return JsonObject()
         .real("prompt_seconds", prompt_seconds)
-        .real("completion_seconds", output_seconds);
+        .real("completion_seconds", output_seconds)
+        .whole("drafted_tokens", drafted_tokens)
+        .whole("accepted_tokens", accepted_tokens);
   }
 };
 

@@ -14,6 +14,8 @@ void Metrics::count_sequence(const Result& result) {
   prompt_tokens_ += result.prompt_tokens;
   cached_tokens_ += result.cached_tokens;
   output_tokens_ += result.output_tokens;
+  drafted_tokens_ += result.drafted_tokens;
+  accepted_tokens_ += result.accepted_tokens;
   preemptions_ += result.preemptions;
   cancellations_ += result.finish_reason == FinishReason::kCancelled;
   if (result.output_tokens == 0) return;
@@ -48,6 +50,8 @@ std::string Metrics::text(const EngineStats& stats, const EngineLimits& limits) 
   add("prompt_tokens_total", prompt_tokens_, "Prompt tokens of sequences that have ended.");
   add("cached_tokens_total", cached_tokens_, "Those of them that came from the cache.");
   add("output_tokens_total", output_tokens_, "Output tokens of sequences that have ended.");
+  add("drafted_tokens_total", drafted_tokens_, "Drafts that were verified for those sequences.");
+  add("accepted_tokens_total", accepted_tokens_, "Those of them that were accepted.");
   add("preemptions_total", preemptions_, "Times that a sequence went back to the queue.");
   add("cancellations_total", cancellations_, "Sequences that were cancelled or failed.");
 

@@ -28,6 +28,8 @@ class Metrics {
   size_t prompt_tokens_ = 0;
   size_t cached_tokens_ = 0;
   size_t output_tokens_ = 0;
+  size_t drafted_tokens_ = 0;
+  size_t accepted_tokens_ = 0;
   size_t preemptions_ = 0;
   size_t cancellations_ = 0;
   std::array<size_t, kBucketSeconds.size()> first_tokens_within_{};

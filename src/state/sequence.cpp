@@ -36,6 +36,28 @@ void Sequence::finish_span(size_t tokens) {
   live_.first_window_page = first;
 }
 
+void Sequence::settle_drafts(size_t accepted) {
+  LOCKSTEP_CHECK(stored_ == live_.position);
+  finish_span(accepted);
+  drop_beyond_end();
+}
+
+void Sequence::rewind(Snapshot snapshot) {
+  LOCKSTEP_CHECK(snapshot.position <= live_.position);
+  live_ = std::move(snapshot);
+  stored_ = live_.position;
+  drop_beyond_end();
+}
+
+// Rows beyond the end stay in their last page, where nothing sees them until they are written
+// again.
+void Sequence::drop_beyond_end() {
+  const size_t pages = pools_->layout.pages_for(live_.position.index);
+  pages_.resize(pages);
+  if (!live_.window_pages.empty()) live_.window_pages.resize(pages - live_.first_window_page);
+  if (fault_ && *fault_ >= live_.position) fault_.reset();
+}
+
 void Sequence::share_pages(std::span<const Page> pages, Position stored) {
   const StateLayout& layout = pools_->layout;
   LOCKSTEP_CHECK(stored > stored_ && pages.size() == layout.pages_for(stored.index));

@@ -43,6 +43,9 @@ class Sequence {
   void begin_span(Position start, size_t tokens);
   // Advances, and releases the window pages that no later token sees.
   void finish_span(size_t tokens);
+  // After a span with drafts, of which only the rest has been finished: advances past the
+  // `accepted` ones, whose recurrent transitions have been made, and forgets the others.
+  void settle_drafts(size_t accepted);
 
   // The first position at which the model's values were not finite. Nothing from there on may be
   // used, or given to a cache.
@@ -56,12 +59,16 @@ class Sequence {
   void share_page(size_t index, const Page& page);
 
   [[nodiscard]] Snapshot snapshot() const;
-  // The only two ways of moving without computing. Both need the pages up to there, and a model
-  // that needs snapshots cannot skip.
+  // Goes back to a snapshot of its own, after which nothing has been published.
+  void rewind(Snapshot snapshot);
+  // The only two ways of moving forward without computing. Both need the pages up to there, and a
+  // model that needs snapshots cannot skip.
   void restore(const Snapshot& snapshot);
   void skip_to(Position position);
 
  private:
+  void drop_beyond_end();
+
   StatePools* pools_;
   std::vector<Page> pages_;
   Position stored_;
@@ -75,6 +82,12 @@ struct Span {
   Position start;
   std::span<const TokenId> tokens;
   size_t logit_rows = 0;  // how many of the last tokens want logits
+  size_t draft_rows = 0;  // how many of them are drafts, which the sequence does not yet move past
+
+  // For a drafter: Model::feature_width floats for each token, and whether the rows are only to be
+  // remembered. All of a step's spans agree on both.
+  const float* features = nullptr;
+  bool is_context = false;
 };
 
 }  // namespace lockstep

@@ -31,8 +31,9 @@ double log_total(const KernelTable& kernels, std::span<const float> logits, floa
   return maths::log(total);
 }
 
-// With logits where the logprobs will be.
-std::vector<TokenLogprob> likeliest(std::span<const float> logits, size_t count) {
+}  // namespace
+
+std::vector<TokenLogprob> likeliest_tokens(std::span<const float> logits, size_t count) {
   std::vector<TokenLogprob> best;
   if (count == 0) return best;
   float bar = -std::numeric_limits<float>::infinity();
@@ -47,8 +48,6 @@ std::vector<TokenLogprob> likeliest(std::span<const float> logits, size_t count)
   return best;
 }
 
-}  // namespace
-
 Logprobs logprobs_of(const KernelTable& kernels, std::span<const float> logits, TokenId chosen,
                      size_t top) {
   const StandardFloatMode float_mode;
@@ -58,7 +57,7 @@ Logprobs logprobs_of(const KernelTable& kernels, std::span<const float> logits, 
     return static_cast<float>(
         std::max<double>(logit - largest - total, std::numeric_limits<float>::lowest()));
   };
-  Logprobs result = {logprob(logits[index_of(chosen)]), likeliest(logits, top)};
+  Logprobs result = {logprob(logits[index_of(chosen)]), likeliest_tokens(logits, top)};
   for (TokenLogprob& entry : result.top) entry.logprob = logprob(entry.logprob);
   return result;
 }

@@ -8,6 +8,9 @@
 
 namespace lockstep {
 
+// At most `count` of the tokens above minus infinity, the likeliest first, each with its logit.
+std::vector<TokenLogprob> likeliest_tokens(std::span<const float> logits, size_t count);
+
 // `logits` are finite. Gives at most `top` alternatives.
 Logprobs logprobs_of(const KernelTable& kernels, std::span<const float> logits, TokenId chosen,
                      size_t top);

@@ -281,21 +281,61 @@ void Scheduler::cut_step() {
   }
 }
 
+size_t Scheduler::rows_for_drafts(size_t span) const {
+  const Request& request = running_.at(step_.requests[span]);
+  const size_t start = step_.spans[span].start.index;
+  if (start + 1 != request.tokens.size() || start < request.prompt_tokens) return 0;
+  if (step_.spans[span].logit_rows == 0) return 0;
+  size_t rows = options_.chunk_tokens;
+  size_t drafts = kMaxStepDrafts;
+  for (const Span& each : step_.spans) {
+    rows -= each.tokens.size();
+    drafts -= each.draft_rows;
+  }
+  return std::min({rows, drafts, capacity_tokens_ - request.tokens.size()});
+}
+
+size_t Scheduler::add_drafts(size_t span, std::span<const TokenId> drafts) {
+  Request& request = running_.at(step_.requests[span]);
+  const size_t tokens = request.tokens.size();
+  const size_t pages = layout_.pages_for(tokens);
+  size_t count = std::min(drafts.size(), rows_for_drafts(span));
+  if (count == 0) return 0;
+  if (!make_room(layout_.pages_for(tokens + count) - pages,
+                 live_bytes(tokens + count) - live_bytes(tokens))) {
+    count = std::min(count, pages * layout_.page_tokens - tokens);
+  }
+  request.tokens.insert(request.tokens.end(), drafts.begin(), drafts.begin() + count);
+  request.sequence->reserve(tokens + count);
+  trim_pools();
+  Span& extended = step_.spans[span];
+  extended.tokens = std::span(request.tokens).subspan(tokens - 1);
+  extended.logit_rows += count;
+  extended.draft_rows = count;
+  return count;
+}
+
 void Scheduler::complete() {
   for (size_t i = 0; i < step_.spans.size(); ++i) {
     const Span& span = step_.spans[i];
     Request& request = running_.at(step_.requests[i]);
     const Position end = span.sequence->end();
-    LOCKSTEP_CHECK(end == span.start + span.tokens.size());
-    request.usage.computed_tokens += span.tokens.size();
+    const size_t kept = end.index - span.start.index;
+    const size_t rejected = span.tokens.size() - kept;
+    LOCKSTEP_CHECK(rejected <= span.draft_rows);
+    request.tokens.resize(request.tokens.size() - rejected);
+    request.usage.drafted_tokens += span.draft_rows;
+    request.usage.accepted_tokens += span.draft_rows - rejected;
+    request.usage.computed_tokens += kept;
     request.reached = std::max(request.reached, end);
     request.first_wanted = std::max(request.first_wanted, end);
-    tree_.count_computed(span.tokens.size());
+    tree_.count_computed(kept);
 
+    const auto passes_multiple_of = [&](size_t tokens) { return end.index % tokens < kept; };
     const bool is_output = end.index > request.prompt_tokens;
     const bool wants_snapshot = request.snapshot_points.contains(end.index) ||
-                                (is_output && end.index % (kOutputGaps * options_.least_gap) == 0);
-    if (wants_snapshot || !is_output || end.index % layout_.page_tokens == 0)
+                                (is_output && passes_multiple_of(kOutputGaps * options_.least_gap));
+    if (wants_snapshot || !is_output || passes_multiple_of(layout_.page_tokens))
       publish(request, wants_snapshot);
   }
 }

@@ -1,7 +1,7 @@
 // Decides what each step computes. It is a deterministic state machine with no threads, clock or
 // tensors, so that a simulator can drive it with a fake model.
 //
-//   submit()  ->  schedule(), a forward pass, complete()  ->  append() or finish()  ->  ...
+//   submit()  ->  schedule(), add_drafts(), a forward pass, complete()  ->  append() or finish()
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,9 @@ namespace lockstep {
 
 // Lower ids are older, and have priority.
 enum class RequestId : uint64_t {};
+
+// Recurrent layers keep their inputs for each of a step's drafts.
+inline constexpr size_t kMaxStepDrafts = 64;
 
 struct SchedulerOptions {
   size_t cache_bytes = 0;     // for pages, and for the live state of running requests
@@ -40,6 +43,8 @@ struct Usage {
   size_t cached_tokens = 0;    // of the prompt, that were never computed for this request
   size_t computed_tokens = 0;  // rows that ran, including any that ran again after a preemption
   size_t preemptions = 0;
+  size_t drafted_tokens = 0;  // of which only the accepted ones count as computed
+  size_t accepted_tokens = 0;
 };
 
 struct Step {
@@ -64,7 +69,11 @@ class Scheduler {
 
   // Admits, resumes and preempts, then cuts a step. It is empty only if there is no request.
   const Step& schedule();
-  // Once the step has been computed: publishes its results.
+  // How many drafts the step has rows for after one of its spans; 0 unless that is decoding.
+  [[nodiscard]] size_t rows_for_drafts(size_t span) const;
+  // Appends as many of `drafts` to the span as fit, with nobody preempted, and returns how many.
+  size_t add_drafts(size_t span, std::span<const TokenId> drafts);
+  // Once the step has been computed, and its drafts settled: publishes its results.
   void complete();
   // For a request whose last token has been computed, and which is within capacity_tokens().
   void append(RequestId id, TokenId token);
@@ -73,6 +82,10 @@ class Scheduler {
   // Forgets every request and all that is cached.
   void reset();
 
+  // The prompt, then the output. Valid until the next call that changes anything.
+  [[nodiscard]] std::span<const TokenId> tokens(RequestId id) const {
+    return (running_.contains(id) ? running_ : waiting_).at(id).tokens;
+  }
   [[nodiscard]] size_t running() const { return running_.size(); }
   [[nodiscard]] size_t waiting() const { return waiting_.size(); }
   PrefixTree& tree() { return tree_; }

@@ -1,5 +1,6 @@
-// Quantised panels times int8 activations, a slab at a time. One token takes its weights straight
-// from the panel. For more, the slab is unpacked once, and stays in the L1 cache while they pass.
+// Quantised panels times int8 activations, a slab at a time. A few tokens take their weights
+// straight from the panel. For more, the slab is unpacked once, and stays in the L1 cache while
+// they pass.
 #include "kernels/tuned/lane_readers.h"
 #include "kernels/tuned/slab.h"
 #include "kernels/tuned/tuned.h"
@@ -156,9 +157,9 @@ HWY_NOINLINE void multiply_several(const SlabSource& source, Panels panels, size
   }
 }
 
-// Adds a block, for a strip of outputs from `row`, to the sums of one token. Only packed integers
+// Adds a block, for a strip of outputs from `row`, to the sums of kTokens. Only packed integers
 // may end after fewer `slabs` than a block has.
-template <class Block>
+template <size_t kTokens, class Block>
 HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const ActivationBlock* x,
                           size_t stride, float* sums, size_t distance) {
   constexpr size_t kBytes = sizeof(Block) * kStripRows / kPanelRows;
@@ -173,50 +174,69 @@ HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const Ac
     }
   };
   constexpr size_t kVectors = kStripRows / kLanes;
+  // One token's sums stay in registers.
   Floats held[kVectors];
   LOCKSTEP_UNROLL
   for (size_t v = 0; v < kVectors; ++v) held[v] = load(sums + row + v * kLanes);
-  const auto update = [&](size_t, size_t v, const auto& add)
-                          LOCKSTEP_INLINE { held[v] = add(held[v]); };
+  const auto update = [&](size_t token, size_t v, const auto& add) LOCKSTEP_INLINE {
+    float* at = sums + token * kPanelRows + row + v * kLanes;
+    if constexpr (kTokens == 1) {
+      held[v] = add(held[v]);
+    } else {
+      store(add(load(at)), at);
+    }
+  };
   with_row(block, row, [&](const auto& part, size_t within) LOCKSTEP_INLINE {
     LOCKSTEP_UNROLL
     for (size_t slab = 0; slab < kSlabsOf<Block>; ++slab, x += stride) {
       if (!kHasStrips<Block> && slab == slabs) break;
-      add_rows<kKindOf<Block>, 1, kVectors>(part, slab, within, x, fetch, update);
+      add_rows<kKindOf<Block>, kTokens, kVectors>(part, slab, within, x, fetch, update);
     }
   });
   LOCKSTEP_UNROLL
-  for (size_t v = 0; v < kVectors; ++v) store(held[v], sums + row + v * kLanes);
+  for (size_t v = 0; kTokens == 1 && v < kVectors; ++v) store(held[v], sums + row + v * kLanes);
 }
 
-template <class Block>
-void multiply_one(Panels panels, size_t slabs, const Operand& x, float* sums) {
+template <size_t kTokens, class Block>
+HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
+                               float* HWY_RESTRICT sums) {
   // The panels take turns, with as many rows as lie together. A strip is not quite read in order.
   constexpr size_t kTurnRows = kHasStrips<Block> ? kStripRows : kPanelRows;
   const size_t distance = kHasStrips<Block>
                               ? sizeof(Block) * kStripRows / kPanelRows + kPrefetchBytes / 4
                               : kPrefetchBytes / panels.count;
+  const ActivationBlock* blocks = x.blocks;
+  const size_t stride = x.block_stride;
   for (size_t first = 0; first < slabs; first += kSlabsOf<Block>) {
     for (size_t turn = 0; turn < kPanelRows; turn += kTurnRows) {
       for (size_t panel = 0; panel < panels.count; ++panel) {
         const Block& block = reinterpret_cast<const Block*>(panels[panel])[first / kSlabsOf<Block>];
         LOCKSTEP_NO_UNROLL
         for (size_t row = turn; row < turn + kTurnRows; row += kStripRows) {
-          add_strip(block, slabs - first, row, x.blocks + first * x.block_stride, x.block_stride,
-                    sums + panel * kPanelRows, distance);
+          add_strip<kTokens>(block, slabs - first, row, blocks + first * stride, stride,
+                             sums + panel * kTokens * kPanelRows, distance);
         }
       }
     }
   }
 }
 
+// Each count of tokens is a large piece of code, so only the commonest types have more than one.
+template <class Block, class... Common>
+constexpr size_t kFewTokensAmong = (std::is_same_v<Block, Common> || ...) ? kFewTokens : 1;
+template <class Block>
+constexpr size_t kFewTokensOf =
+    kFewTokensAmong<Block, InPanel<Q8_0Block>, InPanel<Q4_0Block>, InPanel<Q5_0Block>,
+                    Strips<Q4_KBlock>, Strips<Q6_KBlock>>;
+
 template <class Block>
 void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
   const size_t slabs = (inputs + kBlockValues - 1) / kBlockValues;
   std::memset(sums, 0, panels.count * tokens * kPanelRows * sizeof(float));
-  if (tokens == 1) return multiply_one<Block>(panels, slabs, x, sums);
-  if (tokens > 1)
-    multiply_several<kKindOf<Block>>(kSourceOf<Block>, panels, slabs, x, tokens, sums);
+  if (tokens > kFewTokensOf<Block>)
+    return multiply_several<kKindOf<Block>>(kSourceOf<Block>, panels, slabs, x, tokens, sums);
+  with_count<kFewTokensOf<Block>>(
+      tokens, [&](auto count) { multiply_few<count(), Block>(panels, slabs, x, sums); });
 }
 
 template <class Block>

@@ -56,8 +56,12 @@ JsonObject ChunkWriter::finish(const Totals& totals) {
       .whole("completion_tokens", totals.output_tokens)
       .whole("total_tokens", totals.prompt_tokens + totals.output_tokens)
       .object("prompt_tokens_details", JsonObject().whole("cached_tokens", totals.cached_tokens))
-      .object("completion_tokens_details",
-              JsonObject().whole("reasoning_tokens", totals.reasoning_tokens));
+      .object(
+          "completion_tokens_details",
+          JsonObject()
+              .whole("reasoning_tokens", totals.reasoning_tokens)
+              .whole("accepted_prediction_tokens", totals.accepted_tokens)
+              .whole("rejected_prediction_tokens", totals.drafted_tokens - totals.accepted_tokens));
   const auto with_usage = [&](JsonObject json) {
     json.object("usage", usage).object("timings", totals.timings());
     return json;

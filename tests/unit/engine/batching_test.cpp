@@ -52,8 +52,10 @@ TEST_P(Batching, RequestsThatArriveTogetherShareTheirPrefixAndTheirSteps) {
 TEST_P(Batching, PreemptionAtAnyStepChangesNeitherLogitsNorPenalties) {
   const Request victim = request_for(random_tokens(12, 3), 52);
   for (const bool prefix_cache : {true, false}) {
-    Engine engine = make_engine(
-        {.chunk_tokens = 64, .prefix_cache = prefix_cache, .cache_bytes = bytes_for(layout, 2, 4)});
+    Engine engine = make_engine({.chunk_tokens = 64,
+                                 .prefix_cache = prefix_cache,
+                                 .cache_bytes = bytes_for(layout, 2, 4),
+                                 .draft = "none"});
     for (size_t steps = 1; steps < 30; ++steps) {
       engine.evict_pages();
       const std::vector<Outcome> outcomes =
@@ -67,7 +69,7 @@ TEST_P(Batching, PreemptionAtAnyStepChangesNeitherLogitsNorPenalties) {
 
 // A neighbour gets one row of logits in each step, which lets it cancel at a chosen one.
 TEST_P(Batching, CancellingAtAnyStepEmitsNothingMoreAndLeavesTheCacheRight) {
-  Engine engine = make_engine({.chunk_tokens = 12});
+  Engine engine = make_engine({.chunk_tokens = 12, .draft = "none"});
   const Request request = request_for(random_tokens(60, 4), 8);
   const std::vector<TokenId> whole = run(engine, request).result.tokens;
   for (size_t step = 0; step < 12; ++step) {

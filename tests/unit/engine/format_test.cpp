@@ -27,7 +27,7 @@ std::vector<float> chosen_logprobs(const Result& result) {
 
 // The older request needs another page after `steps`, and then there is no room for the younger.
 TEST(Format, PreemptionAtAnyStepChangesNeitherTheGrammarNorTheBudget) {
-  Engine cold(kCallerFolder, {.threads = 1, .prefix_cache = false});
+  Engine cold(kCallerFolder, {.threads = 1, .prefix_cache = false, .draft = "none"});
   const Request victim = constrained_request(cold);
   const Outcome expected = run(cold, victim);
   ASSERT_EQ(expected.result.finish_reason, FinishReason::kEndToken);
@@ -35,7 +35,8 @@ TEST(Format, PreemptionAtAnyStepChangesNeitherTheGrammarNorTheBudget) {
   ASSERT_GT(expected.result.tokens.size(), expected.result.reasoning_tokens + 20);
 
   const StateLayout layout = plan_model(open_checkpoint(kCallerFolder), {}).state;
-  Engine engine(kCallerFolder, {.threads = 2, .cache_bytes = 5 * layout.page_bytes});
+  Engine engine(kCallerFolder,
+                {.threads = 2, .cache_bytes = 5 * layout.page_bytes, .draft = "none"});
   for (size_t steps = 1; steps < 30; ++steps) {
     Request older = request_for(random_tokens(65 - steps, steps), 60);
     older.stop.ignore_end_tokens = true;
@@ -46,6 +47,32 @@ TEST(Format, PreemptionAtAnyStepChangesNeitherTheGrammarNorTheBudget) {
     EXPECT_TRUE(same_bits(chosen_logprobs(outcome.result), chosen_logprobs(expected.result)));
   }
   EXPECT_EQ(engine.stats().leaked_pages, 0);
+}
+
+// Every draft is right, so each step passes through the budget, the grammar or a stop in mid-span.
+TEST(Format, VerificationAdvancesItTokenByTokenAndKeepsNothingPastAStop) {
+  Engine cold(kCallerFolder, {.threads = 1, .prefix_cache = false, .draft = "none"});
+  const Request whole = constrained_request(cold);
+  const std::vector<TokenId> known = joined(whole.prompt, run(cold, whole).result.tokens);
+  for (const size_t depth : {1, 3, 8, 32}) {
+    Engine engine(kCallerFolder, {.threads = 2, .draft = "ngram", .draft_depth = depth});
+    for (const std::vector<std::string>& stops : {std::vector<std::string>(), {","}}) {
+      Request request = whole;
+      request.stop.strings = stops;
+      const Outcome expected = run(cold, request);
+      request.on_draft = [&](Position position, std::vector<TokenId>& drafts) {
+        drafts.assign(known.begin() + static_cast<ptrdiff_t>(position.index), known.end());
+      };
+      const Outcome outcome = run(engine, request);
+      EXPECT_TRUE(is_same(outcome, expected)) << depth;
+      EXPECT_EQ(outcome.result.text, expected.result.text);
+      EXPECT_EQ(outcome.result.finish_reason, expected.result.finish_reason);
+      EXPECT_TRUE(same_bits(chosen_logprobs(outcome.result), chosen_logprobs(expected.result)));
+      EXPECT_EQ(outcome.result.cached_tokens + outcome.result.computed_tokens,
+                expected.result.computed_tokens);
+      EXPECT_GE(2 * outcome.result.accepted_tokens + 2, outcome.result.tokens.size());
+    }
+  }
 }
 
 TEST(Format, AModelThatWouldEndWhileReasoningStillAnswers) {

@@ -96,7 +96,8 @@ class FamilyTest : public testing::TestWithParam<TinyFamily> {
   const StateLayout layout = plan_model(tiny.checkpoint, {.kv = GetParam().kv}).state;
 
  private:
-  Engine cold_ = make_engine({.threads = 1, .chunk_tokens = 1024, .prefix_cache = false});
+  Engine cold_ =
+      make_engine({.threads = 1, .chunk_tokens = 1024, .prefix_cache = false, .draft = "none"});
 };
 
 }  // namespace lockstep

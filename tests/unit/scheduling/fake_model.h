@@ -2,6 +2,7 @@
 // hash of all that it reads there, so any wrong, stale or missing state changes the output.
 #pragma once
 
+#include <map>
 #include <stdexcept>
 #include <vector>
 
@@ -34,15 +35,24 @@ class FakeModel {
   // As Runner::forward does. Calls `on_output(span, position, hash)` for the rows that want logits.
   void forward(std::span<const Span> step,
                FunctionRef<void(size_t, Position, uint64_t)> on_output) {
+    states_.clear();
     for (const Span& span : step) span.sequence->begin_span(span.start, span.tokens.size());
     for (const Span& span : step) {
       for (size_t i = 0; i < span.tokens.size(); ++i) {
         const uint64_t output = compute(*span.sequence, span.start.index + i, span.tokens[i]);
+        if (i + span.draft_rows + 1 >= span.tokens.size() && layout_.recurrent_bytes > 0)
+          states_[span.sequence].push_back(state_of(*span.sequence));
         if (i + span.logit_rows >= span.tokens.size())
           on_output(&span - step.data(), span.start + i, output);
       }
     }
-    for (const Span& span : step) span.sequence->finish_span(span.tokens.size());
+    for (const Span& span : step) span.sequence->finish_span(span.tokens.size() - span.draft_rows);
+  }
+
+  void settle_drafts(const Span& span, size_t accepted) {
+    if (layout_.recurrent_bytes > 0)
+      state_of(*span.sequence) = states_.at(span.sequence).at(accepted);
+    span.sequence->settle_drafts(accepted);
   }
 
   size_t rows_run_over_shared_pages = 0;
@@ -53,11 +63,15 @@ class FakeModel {
     uint64_t transitions;
   };
 
+  static Recurrent& state_of(const Sequence& sequence) {
+    return *reinterpret_cast<Recurrent*>(sequence.live().recurrent.get());
+  }
+
   uint64_t compute(const Sequence& sequence, size_t position, TokenId token) {
     const Snapshot& live = sequence.live();
     uint64_t hash = random_bits(position, index_of(token));
     if (layout_.recurrent_bytes > 0) {
-      auto& state = *reinterpret_cast<Recurrent*>(live.recurrent.get());
+      Recurrent& state = state_of(sequence);
       require(state.transitions++ == position, "a transition was skipped or repeated");
       hash = state.hash = random_bits(state.hash, hash);
     }
@@ -88,6 +102,7 @@ class FakeModel {
   }
 
   StateLayout layout_;
+  std::map<const Sequence*, std::vector<Recurrent>> states_;  // after each count of drafts
 };
 
 // The same model run alone, on plain vectors: nothing of the engine's is involved.

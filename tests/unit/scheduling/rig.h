@@ -1,6 +1,7 @@
 // The real scheduler and cache around the fake model, with every invariant checked at every step.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -24,6 +25,12 @@ class Rig {
     size_t rows_run = 0;
     size_t last_step = 0;
     std::optional<Usage> usage;  // once it has ended
+
+    [[nodiscard]] TokenId sample() const { return token_at(solo.outputs.back() % kVocabulary); }
+    void append(TokenId token) {
+      tokens.push_back(token);
+      solo.append(token);
+    }
   };
 
   Rig(const StateLayout& layout, const SchedulerOptions& scheduler_options)
@@ -67,6 +74,8 @@ class Rig {
   size_t step() {
     const Step& step = scheduler.schedule();
     require(step.spans.empty() == active.empty(), "the scheduler is idle while requests wait");
+    for (size_t i = 0; drafter && i < step.spans.size(); ++i)
+      scheduler.add_drafts(i, drafter(clients.at(step.requests[i])));
     require(scheduler.running() <= options.parallel, "too many requests run");
     require(pools.pages.resident_bytes() + pools.window_pages.resident_bytes() +
                     pools.recurrent.resident_bytes() <=
@@ -77,17 +86,32 @@ class Rig {
     for (size_t i = 0; i < step.spans.size(); ++i) {
       require(active.contains(step.requests[i]), "a request ran after its end");
       Client& client = clients.at(step.requests[i]);
-      client.rows_run += step.spans[i].tokens.size();
+      client.rows_run += step.spans[i].tokens.size() - step.spans[i].draft_rows;
       client.last_step = steps;
       rows += step.spans[i].tokens.size();
     }
     require(rows <= options.chunk_tokens, "a step is too long");
 
-    model.forward(step.spans, [&](size_t span, Position position, uint64_t output) {
-      Client& client = clients.at(step.requests[span]);
+    std::vector<size_t> accepted(step.spans.size());
+    model.forward(step.spans, [&](size_t index, Position position, uint64_t output) {
+      const Span& span = step.spans[index];
+      Client& client = clients.at(step.requests[index]);
+      if (position.index >= client.tokens.size()) {
+        const bool is_kept = position.index == client.next_row &&
+                             client.tokens.size() < client.final_tokens &&
+                             span.tokens[position.index - span.start.index] == client.sample();
+        if (!is_kept) return;
+        client.append(client.sample());
+        ++client.rows_run;
+        ++accepted[index];
+      }
       require(position.index == client.next_row++, "a row of logits is missing or repeated");
       require(output == client.solo.outputs[position.index], "the output differs from a solo run");
     });
+    check_memory();
+    for (size_t i = 0; i < step.spans.size(); ++i) {
+      if (step.spans[i].draft_rows > 0) model.settle_drafts(step.spans[i], accepted[i]);
+    }
     scheduler.complete();
     for (const RequestId id : step.requests) advance(id);
     check_memory();
@@ -143,16 +167,15 @@ class Rig {
   std::map<RequestId, Client> clients;
   std::set<RequestId> active;
   size_t steps = 0;
+  std::function<std::vector<TokenId>(const Client&)> drafter;  // asked for every span
 
  private:
   void advance(RequestId id) {
     Client& client = clients.at(id);
     if (client.next_row < client.tokens.size()) return;
     if (client.tokens.size() == client.final_tokens) return finish(id);
-    const TokenId token = token_at(client.solo.outputs.back() % kVocabulary);
-    client.tokens.push_back(token);
-    client.solo.append(token);
-    scheduler.append(id, token);
+    client.append(client.sample());
+    scheduler.append(id, client.tokens.back());
   }
 };
 

@@ -18,6 +18,8 @@ struct Marks {
   size_t snapshot_hits = 0;
   size_t rows_run_over_shared_pages = 0;
   size_t refusals = 0;
+  size_t accepted_drafts = 0;
+  size_t rejected_drafts = 0;
 };
 
 class Simulation {
@@ -25,6 +27,7 @@ class Simulation {
   Simulation(uint64_t seed, Marks& marks) : random_(seed), marks_(marks), rig_(make_rig()) {}
 
   void run() {
+    if (one_in(2)) rig_.drafter = [&](const Rig::Client& client) { return draft(client); };
     for (size_t requests = 0; requests < 16;) {
       for (size_t burst = one_in(4) ? 1 + random_.below(4) : 0; burst > 0; --burst, ++requests)
         submit();
@@ -45,6 +48,8 @@ class Simulation {
     require(rig_.pages_in_use() == 0 && rig_.scheduler.tree().snapshot_bytes() == 0,
             "pages leaked");
     for (const auto& [id, client] : rig_.clients) {
+      marks_.accepted_drafts += client.usage->accepted_tokens;
+      marks_.rejected_drafts += client.usage->drafted_tokens - client.usage->accepted_tokens;
       marks_.preemptions += client.usage->preemptions;
       (rig_.pools.layout.needs_snapshots() ? marks_.snapshot_hits : marks_.dense_hits) +=
           client.usage->cached_tokens > 0;
@@ -100,6 +105,17 @@ class Simulation {
     ++marks_.refusals;
   }
 
+  // Mostly right, and with no regard for the answer's end or for whether the request is decoding.
+  std::vector<TokenId> draft(const Rig::Client& client) {
+    Rig::Client ahead = client;
+    std::vector<TokenId> drafts(random_.below(10));
+    for (TokenId& token : drafts) {
+      token = one_in(4) ? token_at(random_.below(Rig::kVocabulary)) : ahead.sample();
+      ahead.append(token);
+    }
+    return drafts;
+  }
+
   // Pages or snapshots alone: all of them, or a scattering.
   void evict() {
     const uint64_t odds = 1 + random_.below(4);
@@ -133,9 +149,9 @@ TEST(Simulator, EveryRequestEqualsASoloRunAndEveryPageIsAccountedFor) {
     }
   }
   if (count < 1000) return;
-  for (const size_t mark :
-       {marks.preemptions, marks.cancellations, marks.dense_hits, marks.snapshot_hits,
-        marks.rows_run_over_shared_pages, marks.refusals}) {
+  for (const size_t mark : {marks.preemptions, marks.cancellations, marks.dense_hits,
+                            marks.snapshot_hits, marks.rows_run_over_shared_pages, marks.refusals,
+                            marks.accepted_drafts, marks.rejected_drafts}) {
     EXPECT_GT(mark, count / 4);
   }
 }

@@ -1,0 +1,102 @@
+// Drafts a whole block in one pass, with DFlash or DFlash2.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "engine/drafting/feature_session.h"
+#include "engine/sampling/logprobs.h"
+#include "kernels/matrix.h"
+
+namespace lockstep {
+namespace {
+
+class BlockSession final : public FeatureSession {
+ public:
+  BlockSession(const BlockModel& model, DraftRuntime& runtime, std::string salt,
+               size_t prompt_tokens)
+      : FeatureSession(runtime, std::move(salt), prompt_tokens, 0), model_(model) {}
+
+  // The block always has the size that the drafter was trained with, since its rows see each other.
+  Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) override {
+    Proposal proposal;
+    if (!runtime_.reserve(sequence_, sequence_.end().index + model_.block_tokens)) return proposal;
+    runtime_.shortlist_for(tokens);
+    std::vector<TokenId> block(model_.block_tokens, model_.mask);
+    block[0] = tokens.back();
+    Snapshot before_block = sequence_.snapshot();
+    const Span span = {&sequence_, sequence_.end(), block, block.size() - 1};
+    runtime_.runner().forward({&span, 1}, [&](const LogitsRow& row) {
+      const size_t index = row.position.index - span.start.index;
+      if (index != proposal.tokens.size() + 1 || index > depth || !row.is_finite) return;
+      const std::span<const float> logits =
+          model_.selector
+              ? rescored(row.values, index, index == 1 ? block[0] : proposal.tokens.back())
+              : row.values;
+      if (const auto token = guess(logits, {tokens.size() + index - 1}))
+        proposal.tokens.push_back(*token);
+    });
+    sequence_.rewind(std::move(before_block));
+    return proposal;
+  }
+
+ private:
+  // The likeliest tokens each gain the product of their code, the previous token's and the row's.
+  // The others are ruled out.
+  std::span<const float> rescored(std::span<const float> logits, size_t row, TokenId previous) {
+    const CandidateSelector& selector = *model_.selector;
+    const size_t rank = selector.projection->matrix.outputs;
+    std::vector<float> own(rank);
+    runtime_.runner().backend().project(runtime_.runner().tapped().slice(row, 1), nullptr,
+                                        {{selector.projection, {own.data(), 1, rank, rank}}});
+    const auto code_of = [&](const Table& table, size_t token) {
+      std::vector<float> code(rank);
+      decode_row(table.type, table.stored + token * stored_bytes(table.type, rank), code);
+      return code;
+    };
+    const std::vector<float> before = code_of(selector.predecessors, index_of(previous));
+
+    scores_.assign(logits.size(), -std::numeric_limits<float>::infinity());
+    for (const auto& [token, logit] : likeliest_tokens(logits, selector.candidates)) {
+      const std::vector<float> code = code_of(selector.successors, index_of(token));
+      float score = logit;
+      for (size_t i = 0; i < rank; ++i) score += before[i] * own[i] * code[i];
+      if (std::isfinite(score)) scores_[index_of(token)] = score;
+    }
+    return scores_;
+  }
+
+  const BlockModel& model_;
+  std::vector<float> scores_;
+};
+
+class BlockDrafter final : public Drafter {
+ public:
+  explicit BlockDrafter(BlockModel model) : model_(std::move(model)) {}
+
+  [[nodiscard]] DrafterTraits traits() const override {
+    return {.name = model_.selector ? "dflash2" : "dflash",
+            .max_depth = std::min(model_.block_tokens - 1, kMaxDraftDepth),
+            .taps = model_.taps,
+            .weight_bytes = model_.model.weights->resident_bytes(),
+            .marginal_cost = 0.01};
+  }
+  void load(const DraftSetting& setting) override {
+    runtime_.emplace(model_.model, setting, kFeatureRows);
+    if (model_.selector) runtime_->runner().tap({model_.model.blocks - 1});
+  }
+  std::unique_ptr<DraftSession> begin(std::string salt, size_t prompt_tokens) override {
+    return std::make_unique<BlockSession>(model_, *runtime_, std::move(salt), prompt_tokens);
+  }
+
+ private:
+  BlockModel model_;
+  std::optional<DraftRuntime> runtime_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> make_block_drafter(BlockModel model) {
+  return std::make_unique<BlockDrafter>(std::move(model));
+}
+
+}  // namespace lockstep

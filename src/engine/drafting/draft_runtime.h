@@ -1,0 +1,45 @@
+// A drafter's model at work, with a cache of its own. The target never waits for that state, or
+// for room in it: a request that finds none drafts less well, or not at all.
+#pragma once
+
+#include <string>
+
+#include "engine/drafting/drafter.h"
+#include "models/runner.h"
+#include "state/prefix_tree.h"
+
+namespace lockstep {
+
+class DraftRuntime {
+ public:
+  // Loads the model, which outlives it.
+  DraftRuntime(const Model& model, const DraftSetting& setting, size_t max_rows);
+
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] bool has_prefix_cache() const { return prefix_cache_; }
+  Runner& runner() { return runner_; }
+  Sequence new_sequence() { return Sequence(pools_); }
+
+  // Gives the sequence pages for `tokens` in all. False if the model or the budget cannot hold
+  // them.
+  bool reserve(Sequence& sequence, size_t tokens);
+  // Moves the sequence as far along `key` as the cache allows.
+  void resume(Sequence& sequence, CacheKey key);
+  void publish(Sequence& sequence, CacheKey key);
+
+  // With a large vocabulary, limits the head to the commonest tokens and those near the ones that
+  // the request has lately used.
+  void shortlist_for(std::span<const TokenId> tokens);
+  // Runs one span, and guesses the token for `position` from its last row.
+  std::optional<TokenId> next_token(Span span, Position position, Guess guess);
+
+ private:
+  const Model& model_;
+  size_t cache_bytes_;
+  bool prefix_cache_;
+  StatePools pools_;
+  PrefixTree tree_;
+  Runner runner_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,83 @@
+// Drafts with a smaller model of the same vocabulary.
+#include "engine/drafting/draft_runtime.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kBacklogRows = 512;
+
+// It computes nothing until it is first asked, so it delays no request's first token.
+class ModelSession final : public DraftSession {
+ public:
+  ModelSession(DraftRuntime& runtime, std::string salt)
+      : runtime_(runtime), salt_(std::move(salt)), sequence_(runtime.new_sequence()) {}
+
+  // The tokens that one step has accepted are no backlog: they run with the first draft.
+  bool prepare(std::span<const TokenId> tokens) override {
+    const std::span<const TokenId> known = tokens.first(tokens.size() - 1);
+    const auto backlog = [&] { return known.size() - sequence_.end().index; };
+    if (sequence_.end().index > known.size()) return false;
+    if (backlog() <= kMaxDraftDepth) return true;
+    runtime_.resume(sequence_, {salt_, known});
+    if (!runtime_.reserve(sequence_, tokens.size())) return false;
+    if (backlog() == 0) return true;
+    const Span span = {&sequence_, sequence_.end(),
+                       known.subspan(sequence_.end().index, std::min(backlog(), kBacklogRows))};
+    runtime_.runner().forward({&span, 1}, [](const LogitsRow&) {});
+    runtime_.publish(sequence_, {salt_, tokens});
+    return backlog() <= kMaxDraftDepth;
+  }
+
+  Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) override {
+    Proposal proposal;
+    if (!runtime_.reserve(sequence_, tokens.size() + depth - 1)) return proposal;
+    runtime_.shortlist_for(tokens);
+    std::optional<Snapshot> before_drafts;
+    std::span<const TokenId> input = tokens.subspan(sequence_.end().index);
+    for (size_t i = 0; i < depth; ++i) {
+      if (i == 1) before_drafts = sequence_.snapshot();
+      const std::optional<TokenId> token =
+          runtime_.next_token({&sequence_, sequence_.end(), input}, {tokens.size() + i}, guess);
+      if (!token) break;
+      input = {&proposal.tokens.emplace_back(*token), 1};
+    }
+    if (before_drafts) sequence_.rewind(std::move(*before_drafts));
+    return proposal;
+  }
+
+  void finish(std::span<const TokenId> tokens) override {
+    runtime_.publish(sequence_, {salt_, tokens});
+  }
+
+ private:
+  DraftRuntime& runtime_;
+  std::string salt_;
+  Sequence sequence_;
+};
+
+class ModelDrafter final : public Drafter {
+ public:
+  explicit ModelDrafter(Model model) : model_(std::move(model)) {}
+
+  [[nodiscard]] DrafterTraits traits() const override {
+    return {.name = "model", .weight_bytes = model_.weights->resident_bytes(), .marginal_cost = 1};
+  }
+  void load(const DraftSetting& setting) override {
+    runtime_.emplace(model_, setting, kBacklogRows);
+  }
+  std::unique_ptr<DraftSession> begin(std::string salt, size_t /*prompt_tokens*/) override {
+    return std::make_unique<ModelSession>(*runtime_, std::move(salt));
+  }
+
+ private:
+  Model model_;
+  std::optional<DraftRuntime> runtime_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> make_model_drafter(Model model) {
+  return std::make_unique<ModelDrafter>(std::move(model));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,107 @@
+#include "engine/open_drafters.h"
+
+#include "engine/model_text.h"
+#include "engine/open_model.h"
+
+namespace lockstep {
+namespace {
+
+// In the checkpoint, or in a file beside it.
+std::unique_ptr<Drafter> find_own_head(const Checkpoint& checkpoint, const Model& target) {
+  if (has_mtp_head(checkpoint)) return make_mtp_drafter(plan_mtp_head(checkpoint, target), target);
+  const bool is_gguf = checkpoint.format == Format::kGguf;
+  const std::filesystem::path path =
+      is_gguf ? checkpoint.path.parent_path() / ("mtp-" + checkpoint.path.filename().native())
+              : checkpoint.path / "mtp.safetensors";
+  if (!is_present(path)) return nullptr;
+  const Checkpoint apart = is_gguf ? open_checkpoint(path) : open_tensor_file(path);
+  return make_mtp_drafter(plan_mtp_head(apart, target), target);
+}
+
+// A drafter needs no tokenizer, but one that it has must agree. GGUF pads its list of tokens.
+void require_same_tokens(const Checkpoint& checkpoint, const Tokenizer& target) {
+  std::optional<Tokenizer> own;
+  try {
+    own = load_tokenizer(checkpoint);
+  } catch (const Error&) {
+    return;
+  }
+  for (size_t index = 0; index < std::min(own->size(), target.size()); ++index) {
+    const TokenId token = token_at(index);
+    const std::string_view ours = own->spelling(token);
+    const std::string_view theirs = target.spelling(token);
+    if (ours == theirs || ours.empty() || theirs.empty()) continue;
+    if (own->is_special(token) && target.is_special(token)) continue;
+    if (own->bytes(token) == target.bytes(token)) continue;
+    fail(ErrorKind::kInvalidArgument, "the drafter's token {} is {}, but the model's is {}", index,
+         excerpt(ours), excerpt(theirs));
+  }
+}
+
+std::unique_ptr<Drafter> open_named_drafter(const std::string& name, const Model& target,
+                                            const Tokenizer* tokenizer, const HubRequest& request) {
+  const std::filesystem::path path = fetch_model(name, request);
+  std::optional<Checkpoint> checkpoint;
+  if (path.extension() == ".safetensors") checkpoint = open_tensor_file(path);
+  const auto is_only_head = [&] {
+    return has_mtp_head(*checkpoint) && !has_own_blocks(*checkpoint);
+  };
+  if (!checkpoint || !is_only_head()) checkpoint = open_checkpoint(path);
+  if (is_only_head()) return make_mtp_drafter(plan_mtp_head(*checkpoint, target), target);
+  if (is_block_drafter(*checkpoint))
+    return make_block_drafter(plan_block_drafter(*checkpoint, target));
+  Model model = plan_model(*checkpoint, target.options);
+  require_fit("vocabulary", model.vocabulary, target.vocabulary);
+  if (tokenizer != nullptr) require_same_tokens(*checkpoint, *tokenizer);
+  return make_model_drafter(std::move(model));
+}
+
+std::unique_ptr<Drafter> open_learned_drafter(const std::string& name, const Checkpoint& checkpoint,
+                                              const Model& target, const Tokenizer* tokenizer,
+                                              const HubRequest& request) {
+  if (name == "auto") {
+    try {
+      return find_own_head(checkpoint, target);
+    } catch (const Error& error) {
+      if (request.notice) request.notice(fmt::format("the MTP head is not used: {}", error.what()));
+      return nullptr;
+    }
+  }
+  if (name != "mtp") return open_named_drafter(name, target, tokenizer, request);
+  std::unique_ptr<Drafter> head = find_own_head(checkpoint, target);
+  if (!head) fail(ErrorKind::kInvalidArgument, "the model has no MTP head; ngram needs none");
+  return head;
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Drafter>> open_drafters(const EngineOptions& options,
+                                                    const Checkpoint& checkpoint,
+                                                    const Model& target, const Tokenizer* tokenizer,
+                                                    const HubRequest& request) {
+  const std::string& name = options.draft;
+  if (options.draft_depth > kMaxDraftDepth) {
+    fail(ErrorKind::kInvalidArgument, "expected a draft depth of at most {}, found {}",
+         kMaxDraftDepth, *options.draft_depth);
+  }
+  if (name.find_first_of("/.") == name.npos && !is_present(name) && name != "auto" &&
+      name != "none" && name != "ngram" && name != "mtp") {
+    fail(ErrorKind::kInvalidArgument,
+         "--draft: expected auto, none, ngram, mtp or a model, found {}", excerpt(name));
+  }
+  std::unique_ptr<Drafter> learned;
+  if (name != "none" && name != "ngram") {
+    learned = with_subject("--draft", [&] {
+      return open_learned_drafter(name, checkpoint, target, tokenizer, request);
+    });
+  }
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  if (options.draft_depth == 0) return drafters;
+  // Only a depth that adapts can choose between two.
+  if (name == "ngram" || (name == "auto" && !(learned && options.draft_depth)))
+    drafters.push_back(make_ngram_drafter());
+  if (learned) drafters.push_back(std::move(learned));
+  return drafters;
+}
+
+}  // namespace lockstep

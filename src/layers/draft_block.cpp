@@ -1,0 +1,70 @@
+#include "layers/draft_block.h"
+
+#include "layers/visibility.h"
+
+namespace lockstep {
+namespace {
+
+// `body(input, scratch, output)` is the branch itself.
+template <class Body>
+void run_between_convolutions(const StepRows& step, Rows residual, const Norm& norm,
+                              const std::optional<ConvolutionPair>& pair, const Body& body) {
+  Backend& backend = step.backend;
+  Columns scratch(step.scratch);
+  const Rows outer = step.branch;
+  const Rows inner = scratch.take(residual.width);
+  backend.normalise(residual, norm, residual.width, Backend::GroupWeights::kOwn, outer);
+  if (!pair) {
+    body(outer, scratch, inner);
+    return backend.blend(residual, 1, inner, 1);
+  }
+  const Rows weights = scratch.take(pair->row_weights);
+  const size_t half = weights.width / 2;
+  backend.project(outer, nullptr, {{pair->row_weights, weights}});
+  backend.convolve(pair->before, step.spans, outer, weights.columns(0, half), inner);
+  body(inner, scratch, outer);
+  backend.convolve(pair->after, step.spans, outer, weights.columns(half, half), inner);
+  backend.blend(residual, 1, inner, 1);
+}
+
+}  // namespace
+
+size_t DraftBlock::scratch_width() const {
+  const SelfAttentionParts& attention = parts_.attention;
+  return attention.query->matrix.inputs + attention.query->matrix.outputs +
+         2 * attention.key->matrix.outputs +
+         (parts_.around_mlp ? parts_.around_mlp->row_weights->matrix.outputs : 0);
+}
+
+void DraftBlock::attend(const StepRows& step, Rows input, Columns scratch, Rows output) const {
+  const SelfAttentionParts& attention = parts_.attention;
+  const Rows queries = scratch.take(attention.query);
+  const Rows keys = scratch.take(attention.key);
+  const Rows values = scratch.take(attention.value);
+  step.backend.project(
+      input, nullptr,
+      {{attention.query, queries}, {attention.key, keys}, {attention.value, values}});
+  for (const SpanView& span : step.spans) {
+    for (size_t row = 0; row < span.rows; ++row) {
+      step.visible[span.first_row + row] =
+          parts_.is_causal
+              ? visible_keys(span.start + row, attention.window)
+              : visible_keys_in_block(span.start + row, span.start + span.rows, attention.window);
+    }
+  }
+  attention.attend(step, queries, keys, values);
+  step.backend.project(queries, nullptr, {{attention.output, output}});
+}
+
+void DraftBlock::run(const StepRows& step, Rows residual) const {
+  run_between_convolutions(
+      step, residual, parts_.attention.branch.norm, parts_.around_attention,
+      [&](Rows input, Columns scratch, Rows output) { attend(step, input, scratch, output); });
+  run_between_convolutions(
+      step, residual, parts_.mlp.branch.norm, parts_.around_mlp,
+      [&](Rows input, Columns /*scratch*/, Rows output) {
+        step.backend.feed_forward(input, nullptr, parts_.mlp.hidden, {parts_.mlp.down, output});
+      });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,46 @@
+// Models that only draft for a target. They read its hidden states, and borrow its embedding and
+// its head, so it must outlive them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "models/model.h"
+
+namespace lockstep {
+
+inline void require_fit(std::string_view what, size_t of_drafter, size_t of_target) {
+  if (of_drafter == of_target) return;
+  fail(ErrorKind::kInvalidArgument, "the drafter's {} is {}, but the model's is {}", what,
+       of_drafter, of_target);
+}
+
+// By its tensors' names. A checkpoint may have both a head and the blocks of a whole model.
+bool has_mtp_head(const Checkpoint& checkpoint);
+bool has_own_blocks(const Checkpoint& checkpoint);
+bool is_block_drafter(const Checkpoint& checkpoint);
+
+// Each row takes a token, and as its features the target's final hidden state before that token.
+Model plan_mtp_head(const Checkpoint& checkpoint, const Model& target);
+
+// DFlash2 scores a row's likeliest tokens again, by the token chosen for the row before.
+struct CandidateSelector {
+  const Linear* projection;
+  Table predecessors;
+  Table successors;
+  size_t candidates;
+};
+
+struct BlockModel {
+  Model model;
+  std::vector<size_t> taps;  // the target's blocks whose outputs are its features
+  size_t block_tokens;
+  TokenId mask;
+  std::optional<CandidateSelector> selector;
+};
+
+BlockModel plan_block_drafter(const Checkpoint& checkpoint, const Model& target);
+
+}  // namespace lockstep
