@@ -63,8 +63,8 @@ def main() -> None:
                 ratios.append((held + held_again) / (free + free_again))
                 plain += [free, free_again]
             print(
-                f"{name}: {statistics.median(ratios):.3f} of {statistics.median(plain):.1f} tokens/s"
-                f" (rounds from {min(ratios):.3f} to {max(ratios):.3f})"
+                f"{name}: {statistics.median(ratios):.3f} of {statistics.median(plain):.1f}"
+                f" tokens/s (rounds from {min(ratios):.3f} to {max(ratios):.3f})"
             )
 
 

@@ -69,7 +69,8 @@ def assert_proposals_match(request, result, reference, depth, **options):
 
 def assert_proposals_are_telling(request, result, reference, depth):
     """They vary, and they depend on more than the last four tokens."""
-    positions, proposals = zip(*[step for step in result.proposals if len(step[1]) == depth])
+    whole = [step for step in result.proposals if len(step[1]) == depth]
+    positions, proposals = zip(*whole, strict=True)
     assert len({token for proposal in proposals for token in proposal}) >= 8
     assert len(set(map(tuple, proposals))) > len(proposals) / 2
     sequence, moved = request.prompt + result.tokens, 0

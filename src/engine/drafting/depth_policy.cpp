@@ -11,39 +11,65 @@ constexpr double kMargin = 1.1;
 
 }  // namespace
 
+CostLine::Counts CostLine::split(size_t count) {
+  const size_t few = std::min(count, kFewTokens);
+  return {static_cast<double>(few - 1), static_cast<double>(count - few)};
+}
+
 // The first measurement finds its memory cold, and is passed over. One that some other program has
-// interrupted moves the line only so far. The slope comes from neighbours whose counts differ, so
-// a drift in the machine's speed does not enter it, and it outlasts a long run at one count.
+// interrupted moves the line only so far. The slopes come from neighbours whose counts differ, so
+// a drift in the machine's speed does not enter them, and they outlast a long run at one count.
 void CostLine::add(size_t count, double seconds) {
+  const Counts counts = split(count);
   if (is_known() && mean_seconds_ > 0) {
     seconds = std::min(seconds, 2 * this->seconds(count));
-    const double step = static_cast<double>(count) - last_count_;
-    const double retention = step != 0 ? 0.97 : 0.998;
-    rise_ = rise_ * retention + step * (seconds - last_seconds_) / this->seconds(1);
-    run_ = run_ * retention + step * step;
+    const double rise = (seconds - last_seconds_) / this->seconds(1);
+    const double retention = counts != last_counts_ ? 0.98 : 0.998;
+    for (size_t i = 0; i < 2; ++i) {
+      const double run = counts[i] - last_counts_[i];
+      rises_[i] = rises_[i] * retention + run * rise;
+      for (size_t j = 0; j < 2; ++j)
+        runs_[i][j] = runs_[i][j] * retention + run * (counts[j] - last_counts_[j]);
+    }
+    fit_shares();
   }
-  last_count_ = static_cast<double>(count);
+  last_counts_ = counts;
   last_seconds_ = seconds;
   const double weight = 1.0 / static_cast<double>(std::clamp<size_t>(samples_++, 1, kCostMemory));
-  mean_count_ += weight * (last_count_ - mean_count_);
+  for (size_t i = 0; i < 2; ++i) mean_counts_[i] += weight * (counts[i] - mean_counts_[i]);
   mean_seconds_ += weight * (seconds - mean_seconds_);
+}
+
+// Least squares, in which the usual share counts as one more measurement of each.
+void CostLine::fit_shares() {
+  const double determinant = (runs_[0][0] + 1) * (runs_[1][1] + 1) - runs_[0][1] * runs_[1][0];
+  for (size_t i = 0; i < 2; ++i) {
+    const size_t j = 1 - i;
+    const double share =
+        (rises_[i] + usual_share_) * (runs_[j][j] + 1) - (rises_[j] + usual_share_) * runs_[i][j];
+    shares_[i] = std::clamp(share / determinant, usual_share_ / 4, 1.0);
+  }
 }
 
 double CostLine::seconds(size_t count) const {
   if (count == 0 || !is_known()) return 0;
-  const double share = std::clamp((rise_ + share_) / (run_ + 1), share_ / 4, 1.0);
-  return mean_seconds_ * (1 + share * static_cast<double>(count - 1)) /
-         (1 + share * (mean_count_ - 1));
+  const auto cost = [&](Counts counts) {
+    return 1 + shares_[0] * counts[0] + shares_[1] * counts[1];
+  };
+  return mean_seconds_ * cost(split(count)) / cost(mean_counts_);
 }
 
 double Acceptance::usual_chance(size_t grade) const {
   return of_all_[grade].rate(drafter_.expected_acceptance(grade), 16);
 }
 
-// A request whose drafts do worse than usual is not trusted with a grade that it has yet to try.
+// How a request's drafts have done against the usual carries over to a grade that it has yet to
+// try.
 double Acceptance::chance(size_t grade) const {
-  const double luck = std::min(1.0, (hits_.hits + 1) / (usual_hits_.hits + 1));
-  return own_[grade].rate(luck * usual_chance(grade), 6);
+  const double usual = usual_chance(grade);
+  const double hits = (hits_.hits + 1) / (usual_hits_.hits + 1);
+  const double misses = (hits_.tries - hits_.hits + 1) / (hits_.tries - usual_hits_.hits + 1);
+  return own_[grade].rate(hits < 1 ? hits * usual : 1 - misses * (1 - usual), 6);
 }
 
 void Acceptance::judge(const Proposal& proposal, std::span<const TokenId> real) {

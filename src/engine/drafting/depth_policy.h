@@ -9,11 +9,12 @@
 
 namespace lockstep {
 
-// A line through recent measurements: seconds = fixed + count * slope.
+// A line through recent measurements of seconds by count. It bends at kFewTokens, where a step
+// stops waiting for memory.
 class CostLine {
  public:
   // Until counts have varied, each one after the first is taken to add `share` of the first's time.
-  explicit CostLine(double share) : share_(share) {}
+  explicit CostLine(double share) : usual_share_(share), shares_{share, share} {}
 
   void add(size_t count, double seconds);
   [[nodiscard]] bool is_known() const { return samples_ > 1; }
@@ -21,14 +22,21 @@ class CostLine {
   [[nodiscard]] double seconds(size_t count) const;
 
  private:
-  double share_;
+  using Counts = std::array<double, 2>;  // before the bend, and after it
+
+  static Counts split(size_t count);
+  void fit_shares();
+
+  double usual_share_;
+  Counts shares_;
   size_t samples_ = 0;
-  double mean_count_ = 0;
+  Counts mean_counts_{};
   double mean_seconds_ = 0;
-  double last_count_ = 0;
+  Counts last_counts_{};
   double last_seconds_ = 0;
-  double rise_ = 0;  // over run_, the measured share
-  double run_ = 0;
+  // Sums of products, of the changes from one measurement to the next.
+  Counts rises_{};
+  std::array<Counts, 2> runs_{};
 };
 
 // Recent outcomes, which fade as new ones come.

@@ -28,16 +28,23 @@ class NgramSession final : public DraftSession {
     };
     search(source_, count);
     search(1, std::min(source_, count));
-    if (best_length == 0) return {};
-    if (best_length >= 3) source_ = best;
+    if (best_length >= 3) {
+      source_ = best;
+      copied_at_ = count;
+    }
+    // A new token in the middle of a copy most often stands for one of the source's.
+    if (best_length == 0 && count <= copied_at_ + kLongestMatch / 2 && copied_at_ > 0)
+      best = source_ + count - copied_at_;
+    if (best == 0) return {};
 
-    Proposal proposal = {.first_grade = best_length - 1};
+    Proposal proposal = {.first_grade = std::max<size_t>(best_length, 1) - 1};
     for (size_t i = 0; i < depth; ++i) proposal.tokens.push_back(tokens[best + i % (count - best)]);
     return proposal;
   }
 
  private:
   size_t source_ = 1;
+  size_t copied_at_ = 0;  // how many tokens there were, when that was the place
 };
 
 class NgramDrafter final : public Drafter {

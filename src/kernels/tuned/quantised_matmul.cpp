@@ -14,6 +14,11 @@ constexpr SlabKind kKindOf = {kRangeOf<Block>, kBlockValues / Block::kGroupValue
 template <class Block>
 constexpr size_t kSlabsOf = Block::kValues / kBlockValues;
 
+struct Factors {
+  Floats scales;
+  Floats minimums;
+};
+
 // The scale times the sum of the quants, in each of kGroups.
 template <size_t kGroups>
 HWY_INLINE Floats scaled_sum(const ActivationBlock& x, size_t group) {
@@ -51,6 +56,18 @@ HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const Ac
     if (kTokens > 1) asm("" ::: "memory");  // a load that is kept for a later step spills a sum
   }
 
+  // An unpacked slab's scales are loaded where they are used, since its tiles fill the registers.
+  constexpr bool kIsUnpacked = std::is_same_v<Block, Slab>;
+  const auto read_factors = [&](size_t v) LOCKSTEP_INLINE {
+    Factors factors = {read_scales(block, group, row + v * kLanes)};
+    if constexpr (kKind.has_minimum)
+      factors.minimums = read_minimums(block, group, row + v * kLanes);
+    return factors;
+  };
+  Factors decoded[kVectors];
+  LOCKSTEP_UNROLL
+  for (size_t v = 0; !kIsUnpacked && kTokens > 1 && v < kVectors; ++v) decoded[v] = read_factors(v);
+
   LOCKSTEP_UNROLL
   for (size_t t = 0; t < kTokens; ++t) {
     const Floats token_scale = broadcast(x[t].scale);
@@ -58,14 +75,11 @@ HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const Ac
     const int32_t offset = offset_of<kKind.range>(x[t], part);
     LOCKSTEP_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
-      const size_t first = row + v * kLanes;
       const Floats dot = hn::ConvertTo(kFloats, dots[t][v].finish(offset));
       update(t, v, [&](Floats sum) LOCKSTEP_INLINE {
-        sum = hn::MulAdd(dot, hn::Mul(read_scales(block, group, first), token_scale), sum);
-        if constexpr (kKind.has_minimum) {
-          sum = hn::MulAdd(read_minimums(block, group, first), token_sum, sum);
-        }
-        return sum;
+        const Factors factors = kIsUnpacked || kTokens == 1 ? read_factors(v) : decoded[v];
+        sum = hn::MulAdd(dot, hn::Mul(factors.scales, token_scale), sum);
+        return kKind.has_minimum ? hn::MulAdd(factors.minimums, token_sum, sum) : sum;
       });
     }
   }
@@ -225,9 +239,8 @@ HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
 template <class Block, class... Common>
 constexpr size_t kFewTokensAmong = (std::is_same_v<Block, Common> || ...) ? kFewTokens : 1;
 template <class Block>
-constexpr size_t kFewTokensOf =
-    kFewTokensAmong<Block, InPanel<Q8_0Block>, InPanel<Q4_0Block>, InPanel<Q5_0Block>,
-                    Strips<Q4_KBlock>, Strips<Q6_KBlock>>;
+constexpr size_t kFewTokensOf = kFewTokensAmong<Block, InPanel<Q8_0Block>, InPanel<Q4_0Block>,
+                                                Strips<Q4_KBlock>, Strips<Q6_KBlock>>;
 
 template <class Block>
 void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {

@@ -40,10 +40,11 @@ class MadeUpEngine {
   }
 
   size_t last_depth = 0;
+  size_t free_rows = 1;
 
  private:
   [[nodiscard]] double step_seconds(size_t rows) const {
-    return 1 + row_cost_ * static_cast<double>(rows - 1);
+    return 1 + row_cost_ * static_cast<double>(rows - std::min(rows, free_rows));
   }
 
   double row_cost_;
@@ -58,6 +59,12 @@ class MadeUpEngine {
 TEST(DepthPolicy, ComesCloseToTheBestFixedDepth) {
   EXPECT_GT(MadeUpEngine(0.15, 0.08).speed_up(0.7), 0.93 * (1 + 0.7 + 0.49) / (1 + 2 * 0.23));
   EXPECT_GT(MadeUpEngine(0.15, 0).speed_up(1), 0.9 * 16 / (1 + 15 * 0.15));
+}
+
+TEST(DepthPolicy, StopsWhereRowsBeginToCost) {
+  MadeUpEngine engine(0.4, 0);
+  engine.free_rows = 4;
+  EXPECT_GT(engine.speed_up(0.85), 0.9 * (1 + 0.85 + 0.72 + 0.61));
 }
 
 TEST(DepthPolicy, FallsToZeroWhenDraftsAreWrongEvenAfterAGoodRequest) {
