@@ -4,6 +4,11 @@
 add_compile_options(-ffp-contract=off -fno-fast-math -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
+# The same objects serve the program, the shared library and the Python module.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition -fvisibility-inlines-hidden
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
 # Parsing the same headers again took most of a build, so each target is compiled as one file.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
@@ -27,5 +32,5 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()

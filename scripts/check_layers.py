@@ -17,11 +17,12 @@ LAYERS = [
     "layers",
     "models",
     "engine",
+    "api",
     "server",
     "cli",
 ]
 # Those whose values can reach logits or a sample.
-EXACT_LAYERS = {"kernels", "state", "layers", "models", "engine"}
+EXACT_LAYERS = {"kernels", "state", "layers", "models", "engine", "api"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 SIMD_HEADER = re.compile(r"hwy/|\w*intrin\.h|arm_neon\.h")

@@ -28,15 +28,17 @@ lockstep_library(drafting engine/drafting PUBLIC lockstep_models lockstep_sampli
 lockstep_library(engine engine PUBLIC lockstep_drafting lockstep_sampling lockstep_scheduling
                  lockstep_tokenizer lockstep_grammar lockstep_reply lockstep_hub
                  PRIVATE PkgConfig::xxhash)
-add_library(lockstep::engine ALIAS lockstep_engine)
+lockstep_library(flags api/flags FUZZED PUBLIC lockstep_base)
+lockstep_library(api api PUBLIC lockstep_engine lockstep_flags)
+target_compile_features(lockstep_api INTERFACE cxx_std_20)
+add_library(lockstep::engine ALIAS lockstep_api)
 add_subdirectory(server)
-lockstep_library(cli_values cli/values FUZZED PUBLIC lockstep_base)
 
 if(NOT LOCKSTEP_SANITIZE)
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
   add_executable(lockstep ${cli_sources})
   target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(lockstep PRIVATE lockstep_server lockstep_http lockstep_cli_values
+  target_link_libraries(lockstep PRIVATE lockstep_server lockstep_http lockstep_api
                                          CLI11::CLI11 PkgConfig::libedit)
   # Parsing flags takes no time, and optimising CLI11 takes a lot.
   set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -29,6 +29,8 @@ namespace lockstep {
 
 inline constexpr size_t kMaxSaltBytes = 1024;
 
+inline constexpr TokenId kNoLabel{-100};
+
 struct Result;
 
 struct Request {
@@ -59,6 +61,10 @@ struct Request {
   // If set, sees each proposal and the position of its first token, and may change it. It is called
   // as `on_logits` is.
   std::function<void(Position, std::vector<TokenId>&)> on_draft;
+
+  // If not empty, one for each of the `logit_rows`: the token to score by that row, which is
+  // usually the next one, or kNoLabel. Scores have `top_logprobs` alternatives.
+  std::vector<TokenId> labels;
 };
 
 // What has happened since the last update.
@@ -68,6 +74,7 @@ struct Update {
   size_t prompt_tokens_done = 0;   // in all, whether cached or computed
   std::vector<Logprobs> logprobs;  // for each token, if the request asked
   bool has_end_token = false;      // as the last of `tokens`, which adds no text
+  std::vector<TokenScore> scores;  // all at once, and no later than the first token
 };
 
 struct Result {
@@ -85,9 +92,10 @@ struct Result {
   size_t reasoning_tokens = 0;  // the first so many of those, tags included
   std::string stop_string;      // the one that was found
   std::vector<Logprobs> logprobs;
-  bool has_end_token = false;  // a grammar that is complete ends an answer without one
-  size_t drafted_tokens = 0;   // that were verified
-  size_t accepted_tokens = 0;  // of those; only they count in `computed_tokens`
+  bool has_end_token = false;      // a grammar that is complete ends an answer without one
+  size_t drafted_tokens = 0;       // that were verified
+  size_t accepted_tokens = 0;      // of those; only they count in `computed_tokens`
+  std::vector<TokenScore> scores;  // for each of the request's labels but kNoLabel
 };
 
 class Channel;

@@ -40,6 +40,13 @@ struct Logprobs {
   std::vector<TokenLogprob> top;  // the likeliest first; ties go to the lower id
 };
 
+// How a row of logits rates a given token.
+struct TokenScore {
+  float logprob;
+  size_t rank;  // 1 for the likeliest token; ties go to the lower id
+  std::vector<TokenLogprob> top;
+};
+
 struct StopOptions {
   std::optional<size_t> max_tokens;  // by default the checkpoint's, or the end of the context
   std::vector<std::string> strings;  // left out of the text

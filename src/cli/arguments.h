@@ -12,7 +12,7 @@
 
 namespace lockstep::cli {
 
-enum class Command { kRun, kServe, kLogits, kTokenize, kBench, kPull, kInfo };
+enum class Command { kRun, kServe, kScore, kLogits, kTokenize, kBench, kPull, kInfo };
 
 struct TemplateArguments {
   std::optional<std::string> template_file;
@@ -24,12 +24,25 @@ struct RunArguments {
   std::optional<std::string> prompt;
   std::optional<std::string> system;
   std::optional<std::string> schema_file;
+  std::optional<std::string> batch_file;
   bool raw = false;
 };
 
 struct ServeArguments {
   http::Options http;
   server::ServiceOptions service;
+};
+
+enum class ScoreFormat { kText, kLines };
+inline constexpr std::string_view kScoreFormatNames[] = {"text", "jsonl"};
+
+struct ScoreArguments {
+  std::string file;
+  std::optional<ScoreFormat> format;
+  std::optional<size_t> window;
+  std::optional<size_t> stride;
+  std::optional<std::string> against;
+  std::optional<size_t> top;
 };
 
 struct LogitsArguments {
@@ -60,6 +73,7 @@ struct Arguments {
   StopOptions stop;
   RunArguments run;
   ServeArguments serve;
+  ScoreArguments score;
   LogitsArguments logits;
   BenchArguments bench;
 };

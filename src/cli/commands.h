@@ -11,7 +11,9 @@ inline constexpr int kInterruptedExit = 130;
 inline constexpr size_t kMaxInputBytes = 256 << 20;
 
 int run(const Arguments& arguments);
+int run_batch(const Arguments& arguments);
 int serve(const Arguments& arguments);
+int score(const Arguments& arguments);
 int logits(const Arguments& arguments);
 int tokenize(const Arguments& arguments);
 int bench(const Arguments& arguments);

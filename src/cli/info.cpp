@@ -1,10 +1,10 @@
 // `lockstep info`.
+#include "api/flags/values.h"
 #include "base/error.h"
 #include "base/json_writer.h"
 #include "base/message_text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "cli/values/values.h"
 #include "engine/model_text.h"
 #include "kernels/isa.h"
 #include "models/model.h"

@@ -10,6 +10,7 @@ void Channel::send(Update update) {
   result_.tokens.insert(result_.tokens.end(), update.tokens.begin(), update.tokens.end());
   result_.text += update.text;
   for (Logprobs& logprobs : update.logprobs) result_.logprobs.push_back(std::move(logprobs));
+  if (!update.scores.empty()) result_.scores = std::move(update.scores);
   result_.has_end_token = update.has_end_token;
   prompt_tokens_done_ = std::max(prompt_tokens_done_, update.prompt_tokens_done);
   has_news_ = true;
@@ -26,6 +27,7 @@ void Channel::close(Result summary, std::exception_ptr failure) {
   summary.tokens = std::move(result_.tokens);
   summary.text = std::move(result_.text);
   summary.logprobs = std::move(result_.logprobs);
+  summary.scores = std::move(result_.scores);
   summary.has_end_token = result_.has_end_token;
   if (is_cancelled_) summary.finish_reason = FinishReason::kCancelled;
   result_ = std::move(summary);
@@ -53,11 +55,13 @@ std::optional<Update> Channel::next(std::optional<std::chrono::milliseconds> pat
   }
   const size_t first = std::exchange(tokens_read_, result_.tokens.size());
   const std::vector<Logprobs>& logprobs = result_.logprobs;
+  const size_t first_score = std::exchange(scores_read_, result_.scores.size());
   return Update{{result_.tokens.begin() + first, result_.tokens.end()},
                 result_.text.substr(std::exchange(bytes_read_, result_.text.size())),
                 prompt_tokens_done_,
                 {logprobs.begin() + std::min(first, logprobs.size()), logprobs.end()},
-                result_.has_end_token && first < tokens_read_};
+                result_.has_end_token && first < tokens_read_,
+                {result_.scores.begin() + first_score, result_.scores.end()}};
 }
 
 Result Channel::wait() {

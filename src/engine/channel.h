@@ -38,6 +38,7 @@ class Channel {
   size_t prompt_tokens_done_ = 0;
   size_t tokens_read_ = 0;
   size_t bytes_read_ = 0;
+  size_t scores_read_ = 0;
   bool has_news_ = false;
   bool is_cancelled_ = false;
   bool is_closed_ = false;

@@ -152,6 +152,13 @@ void Engine::validate(const Request& request) const {
     fail(ErrorKind::kInvalidArgument, "logit_rows should be from 1 to the prompt's {}, but is {}",
          tokens, request.logit_rows);
   }
+  if (!request.labels.empty() && request.labels.size() != request.logit_rows) {
+    fail(ErrorKind::kInvalidArgument, "expected a label for each of the {} logit_rows, found {}",
+         request.logit_rows, request.labels.size());
+  }
+  for (const TokenId label : request.labels) {
+    if (label != kNoLabel) require_known_tokens(parts_->runtime.model(), {&label, 1});
+  }
   lockstep::validate(request.sampling, parts_->runtime.model().vocabulary);
   const StopStrings checked(request.stop.strings);
   if (!request.stop.strings.empty() || request.format) static_cast<void>(parts_->tokenizer.get());

@@ -16,13 +16,24 @@ Job::Job(Request request, const JobSetting& setting)
 }
 
 // Chat templates close each message with a token that also ends an answer.
-Submission Job::submission() {
-  Submission submission = {
-      std::move(request_.prompt), request_.logit_rows, {}, request_.cache_salt};
+Submission Job::submission(const ScoreMemory* memory) {
+  size_t rows = request_.logit_rows;
+  if (memory != nullptr && !request_.labels.empty() && !request_.on_logits)
+    rows -= memory->recall(labelled(request_.prompt), scores_);
+  Submission submission = {std::move(request_.prompt), rows, {}, request_.cache_salt};
   for (size_t i = 0; i < prompt_tokens_; ++i) {
     if (setting_.is_end(submission.prompt[i])) submission.boundaries.push_back(i + 1);
   }
   return submission;
+}
+
+LabelledPrompt Job::labelled(std::span<const TokenId> prompt) const {
+  return {request_.cache_salt, prompt, request_.labels,
+          std::min(request_.top_logprobs.value_or(0), setting_.vocabulary)};
+}
+
+void Job::leave_scores(ScoreMemory& memory, std::span<const TokenId> tokens) const {
+  if (!scores_.empty()) memory.keep(labelled(tokens.first(prompt_tokens_)), scores_);
 }
 
 size_t Job::room_for_drafts() const {
@@ -60,10 +71,20 @@ void Job::take(const LogitsRow& row) {
   try {
     const std::span<const float> logits = row.checked();
     if (request_.on_logits) channel_->call_back([&] { request_.on_logits(row.position, logits); });
+    if (!request_.labels.empty() && row.position.index < prompt_tokens_)
+      score(logits, row.position);
     if (row.position.index + 1 >= prompt_tokens_) reason_ = generate(logits, row.position + 1);
   } catch (...) {
     failure_ = std::current_exception();
   }
+}
+
+void Job::score(std::span<const float> logits, Position position) {
+  const size_t rows_left = prompt_tokens_ - position.index;
+  const TokenId label = request_.labels[request_.labels.size() - rows_left];
+  if (label != kNoLabel)
+    scores_.push_back(score_of(setting_.kernels, logits, label, request_.top_logprobs.value_or(0)));
+  if (rows_left == 1) send({.prompt_tokens_done = prompt_tokens_, .scores = scores_});
 }
 
 std::optional<FinishReason> Job::generate(std::span<const float> logits, Position position) {

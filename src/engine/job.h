@@ -13,6 +13,7 @@
 #include "engine/sampling/sampler.h"
 #include "engine/sampling/stop_strings.h"
 #include "engine/scheduling/scheduler.h"
+#include "engine/score_memory.h"
 #include "models/runner.h"
 
 namespace lockstep {
@@ -23,8 +24,11 @@ class Job {
   Job(Request request, const JobSetting& setting);
 
   [[nodiscard]] const std::shared_ptr<Channel>& channel() const { return channel_; }
-  // Gives the prompt away.
-  Submission submission();
+  // Gives the prompt away. Rows whose scores are in `memory`, unless that is null, are not asked
+  // for.
+  Submission submission(const ScoreMemory* memory);
+  // Once it has ended. `tokens` start with its prompt.
+  void leave_scores(ScoreMemory& memory, std::span<const TokenId> tokens) const;
 
   [[nodiscard]] const Request& request() const { return request_; }
   // How many tokens may still follow the next one.
@@ -47,6 +51,8 @@ class Job {
   void close(const Usage& usage);
 
  private:
+  [[nodiscard]] LabelledPrompt labelled(std::span<const TokenId> prompt) const;
+  void score(std::span<const float> logits, Position position);
   std::optional<FinishReason> generate(std::span<const float> logits, Position position);
   std::string text_of(std::string_view decoded);
   void send(Update update);
@@ -61,6 +67,7 @@ class Job {
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
   std::span<const TokenId> drafts_;
   size_t accepted_ = 0;
+  std::vector<TokenScore> scores_;
   std::optional<TokenId> next_token_;
   std::optional<FinishReason> reason_;
   std::exception_ptr failure_;

@@ -9,6 +9,7 @@ StepLoop::StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOpti
       speculator_(speculator),
       pools_(runtime.model().state),
       scheduler_(pools_, options),
+      scores_(options.prefix_cache ? std::make_unique<ScoreMemory>() : nullptr),
       thread_([this] { run(); }) {}
 
 StepLoop::~StepLoop() {
@@ -76,7 +77,7 @@ bool StepLoop::take_orders() {
   for (std::packaged_task<void()>& edit : edits) edit();
   for (std::unique_ptr<Job>& job : arrivals) {
     try {
-      jobs_[scheduler_.submit(job->submission())].swap(job);
+      jobs_[scheduler_.submit(job->submission(scores_.get()))].swap(job);
     } catch (...) {
       job->fail(std::current_exception());
       job->close({});
@@ -152,6 +153,7 @@ void StepLoop::retire_ended() {
     }
     if (auto speculation = speculations_.extract(entry->first))
       speculation.mapped().finish(scheduler_.tokens(entry->first));
+    if (scores_) entry->second->leave_scores(*scores_, scheduler_.tokens(entry->first));
     const Usage usage = scheduler_.finish(entry->first);
     update_stats();
     entry->second->close(usage);

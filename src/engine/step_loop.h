@@ -43,6 +43,7 @@ class StepLoop {
   Scheduler scheduler_;
   std::map<RequestId, std::unique_ptr<Job>> jobs_;
   std::map<RequestId, Speculation> speculations_;  // of jobs that have run, and may draft
+  std::unique_ptr<ScoreMemory> scores_;            // null without a prefix cache
   size_t steps_ = 0;
   size_t computed_tokens_ = 0;
   size_t leaked_pages_ = 0;

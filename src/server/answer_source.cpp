@@ -41,16 +41,17 @@ void AnswerSource::advance(size_t index) {
 void AnswerSource::pass_on(size_t index, std::vector<ReplyPart> parts, const Update& update) {
   Choice& choice = choices_[index];
   const size_t tokens = update.tokens.size() - update.has_end_token;
-  Delta delta = {
-      .tokens = std::span(update.tokens).first(tokens),
-      .logprobs = std::span(update.logprobs).first(update.logprobs.empty() ? 0 : tokens)};
+  Delta delta = {.tokens = std::span(update.tokens).first(tokens),
+                 .logprobs = std::span(update.logprobs).first(update.logprobs.empty() ? 0 : tokens),
+                 .scores = update.scores};
   for (ReplyPart& part : parts) {
     std::string id;
     if (part.kind == ReplyPart::Kind::kCall)
       id = fmt::format("{:016x}", random_bits(choice.call_key, choice.calls++));
     delta.parts.push_back({std::move(part), std::move(id)});
   }
-  if (!delta.parts.empty() || !delta.logprobs.empty()) writer_->add(index, delta);
+  if (!delta.parts.empty() || !delta.logprobs.empty() || !delta.scores.empty())
+    writer_->add(index, delta);
 }
 
 void AnswerSource::end(size_t index) {

@@ -35,6 +35,7 @@ struct Delta {
   std::vector<Part> parts;
   std::span<const TokenId> tokens;     // without an end token
   std::span<const Logprobs> logprobs;  // of those, if they were asked for
+  std::span<const TokenScore> scores;  // of the prompt's labels
 };
 
 // Of all the choices. A prompt counts once, however many choices it has.

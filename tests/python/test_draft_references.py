@@ -4,12 +4,11 @@ A wrong drafter changes no token, so only its proposals can show that it is wron
 """
 
 import re
-import shutil
 from dataclasses import dataclass, field
 
 import pytest
 from cases import CASES, FULL, SLIDING
-from checkpoints import add_tokenizer, edit_json, uniform
+from checkpoints import uniform
 from drafters import (
     DFlashReference,
     ModelReference,

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from drafters import save_dflash
 from program import INVALID_ARGUMENT, assert_refused
+
 from server import CHAT, COMPLETIONS, user
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"

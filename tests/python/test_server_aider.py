@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+
 from server import CHAT
 
 TURNS = ["What does greet.py do?", "Make it greet Bob instead.", "Thanks. What did you change?"]

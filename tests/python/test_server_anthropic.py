@@ -3,6 +3,7 @@
 import anthropic
 import pydantic
 import pytest
+
 from server import CHAT, MESSAGES, Server, user
 
 QUESTION = user("What is the capital of France?")

@@ -8,8 +8,9 @@ import time
 import numpy as np
 import pytest
 from checkpoints import edit_json
-from server import CHAT, COMPLETIONS, joined_choices, user
 from traffic import Traffic
+
+from server import CHAT, COMPLETIONS, joined_choices, user
 
 SMALL_CACHE = ["--cache-ram", "400K", "--snapshot-ram", "300K", "--chunk", 37, "--threads", 2]
 

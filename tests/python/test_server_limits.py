@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from program import INVALID_ARGUMENT, SYSTEM, assert_refused
+
 from server import (
     CHAT,
     COMPLETIONS,

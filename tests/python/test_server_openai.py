@@ -8,8 +8,9 @@ import pydantic
 import pytest
 import torch
 from checkpoints import load_model, logits_of
-from server import CHAT, COMPLETIONS, RESPONSES, Server, joined_choices, user
 from transformers import AutoTokenizer
+
+from server import CHAT, COMPLETIONS, RESPONSES, Server, joined_choices, user
 
 QUESTION = user("What is the capital of France?")
 GREEDY = {"model": "any", "temperature": 0}

@@ -5,6 +5,7 @@ import signal
 import socket
 
 import pytest
+
 from server import CHAT, COMPLETIONS, MESSAGES, RESPONSES, raw_post, reply_on, user, wait_until
 
 ENDLESS = {"prompt": "a", "max_tokens": 10**6, "ignore_eos": True}

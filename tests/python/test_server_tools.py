@@ -8,6 +8,7 @@ import jsonschema
 import openai
 import pydantic
 import pytest
+
 from server import CHAT, RESPONSES, Server, joined_choices, user
 
 CALLER = Path(__file__).resolve().parents[1] / "fixtures" / "caller"

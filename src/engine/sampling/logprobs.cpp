@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "base/float_mode.h"
@@ -60,6 +61,56 @@ Logprobs logprobs_of(const KernelTable& kernels, std::span<const float> logits, 
   Logprobs result = {logprob(logits[index_of(chosen)]), likeliest_tokens(logits, top)};
   for (TokenLogprob& entry : result.top) entry.logprob = logprob(entry.logprob);
   return result;
+}
+
+TokenScore score_of(const KernelTable& kernels, std::span<const float> logits, TokenId label,
+                    size_t top) {
+  const StandardFloatMode float_mode;
+  Logprobs logprobs = logprobs_of(kernels, logits, label, top);
+  const auto own = logits.begin() + index_of(label);
+  const size_t ahead = std::count_if(logits.begin(), own, [&](float x) { return x >= *own; }) +
+                       std::count_if(own, logits.end(), [&](float x) { return x > *own; });
+  return {logprobs.chosen, ahead + 1, std::move(logprobs.top)};
+}
+
+// With d the logits' differences less their mean under the reference, KL = log(mean of exp(d)).
+// Where every d is small, its series keeps the digits that a difference of two softmaxes would
+// lose.
+Divergence divergence_of(const KernelTable& kernels, std::span<const float> reference,
+                         std::span<const float> other) {
+  constexpr double kSmall = 1.0 / 64;
+  const StandardFloatMode float_mode;
+  const float largest = kernels.largest(reference.data(), reference.size());
+  const float other_largest = kernels.largest(other.data(), other.size());
+  const auto index_in = [](std::span<const float> row, float value) {
+    return std::find(row.begin(), row.end(), value) - row.begin();
+  };
+  const bool has_same_top = index_in(reference, largest) == index_in(other, other_largest);
+
+  std::vector<float> weights(reference.begin(), reference.end());
+  for (float& weight : weights) weight -= largest;
+  kernels.exp(weights.data(), weights.size());
+  const auto difference = [&](size_t i) { return static_cast<double>(other[i]) - reference[i]; };
+  double total = 0;
+  double mean = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    total += weights[i];
+    mean += weights[i] * difference(i);
+  }
+  mean /= total;
+
+  double excess = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const double d = difference(i) - mean;
+    if (std::abs(d) > kSmall) {
+      const double shift = other_largest + log_total(kernels, other, other_largest) - largest -
+                           log_total(kernels, reference, largest);
+      return {std::max(0.0, shift - mean), has_same_top};
+    }
+    excess += weights[i] * d * d * (1.0 / 2 + d * (1.0 / 6 + d / 24));
+  }
+  excess /= total;
+  return {excess - excess * excess / 2, has_same_top};
 }
 
 }  // namespace lockstep

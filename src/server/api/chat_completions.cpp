@@ -121,6 +121,7 @@ class ChatWriter : public ChunkWriter {
 Conversation read_chat(const Call& call) {
   const Field& body = call.body;
   Conversation conversation(call);
+  if (body["echo"].flag() == true) body["echo"].refuse("only /v1/completions has it");
   const std::vector<Field> messages = body["messages"].items();
   if (messages.empty()) body["messages"].reject("a list of at least one message");
   for (const Field& message : messages) read_chat_message(message, conversation);

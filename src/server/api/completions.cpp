@@ -27,6 +27,12 @@ std::string token_name(const Engine& engine, TokenId token) {
   return name;
 }
 
+std::string text_of(const Engine& engine, std::span<const TokenId> tokens) {
+  std::string text;
+  for (const TokenId token : tokens) text += engine.token_bytes(token);
+  return text;
+}
+
 struct LogprobColumns {
   JsonList tokens, ids, logprobs, top, offsets;
 
@@ -41,36 +47,36 @@ struct LogprobColumns {
   }
 };
 
+struct Prompt {
+  std::string text;  // empty if neither an echo nor an offset needs it
+  std::vector<TokenId> tokens;
+  size_t added_tokens = 0;  // at its start, which are not in the text
+};
+
 class CompletionWriter : public ChunkWriter {
  public:
-  // `offsets` are where each choice's text starts, in characters after the start of its prompt.
-  CompletionWriter(const Call& call, bool has_logprobs, std::vector<size_t> offsets)
+  CompletionWriter(const Call& call, bool has_logprobs, bool echoes, std::vector<Prompt> prompts)
       : ChunkWriter(call, {"cmpl", "text_completion", "text_completion"}),
         has_logprobs_(has_logprobs),
-        offsets_(std::move(offsets)) {}
+        echoes_(echoes),
+        prompts_(std::move(prompts)) {}
 
   void add(size_t index, const Delta& delta) override {
-    Choice news;
+    Choice news = start_of(index, delta.scores);
     for (const Part& part : delta.parts) news.text += part.text;
-    choices_[index].text += news.text;
-    for (size_t i = 0; i < delta.logprobs.size(); ++i) {
-      const TokenId token = delta.tokens[i];
-      const JsonObject top = top_of(token, delta.logprobs[i]);
-      for (LogprobColumns* columns : {&news.columns, &choices_[index].columns}) {
-        columns->tokens.raw(json_string(token_name(engine_, token)));
-        columns->ids.raw(std::to_string(index_of(token)));
-        columns->logprobs.raw(json_number(delta.logprobs[i].chosen));
-        columns->top.add(top);
-        columns->offsets.raw(std::to_string(offsets_[index]));
-      }
-      offsets_[index] += count_characters(engine_.token_bytes(token));
-    }
-    send_chunk(json_of(index, news));
+    for (size_t i = 0; i < delta.logprobs.size(); ++i)
+      add_token(index, news, delta.tokens[i], &delta.logprobs[i]);
+    send_news(index, news);
   }
 
+  // Clients that score by an echo drop its last token unseen, so it must be there even if it ends
+  // the answer.
   void end_choice(size_t index, const Result& result) override {
-    choices_[index].reason = is_cut_short(result) ? "length" : "stop";
-    send_chunk(json_of(index, {.reason = choices_[index].reason}));
+    Choice news = start_of(index, {});
+    if (echoes_ && has_logprobs_ && result.has_end_token)
+      add_token(index, news, result.tokens.back(), &result.logprobs.back());
+    news.reason = choices_[index].reason = is_cut_short(result) ? "length" : "stop";
+    send_news(index, news);
   }
 
  private:
@@ -78,9 +84,44 @@ class CompletionWriter : public ChunkWriter {
     std::string text;
     LogprobColumns columns;
     std::optional<std::string_view> reason;
+    std::optional<size_t> offset;  // of its next token, in characters from its prompt's start
   };
 
   void begin(size_t choices) override { choices_.resize(choices); }
+
+  // The echo, if there is one and nothing has been sent yet.
+  Choice start_of(size_t index, std::span<const TokenScore> scores) {
+    std::optional<size_t>& offset = choices_[index].offset;
+    if (offset) return {};
+    const Prompt& prompt = prompts_[index / (choices_.size() / prompts_.size())];
+    Choice news = {.text = echoes_ ? prompt.text : ""};
+    for (size_t i = 0; echoes_ && has_logprobs_ && i <= scores.size(); ++i) {
+      if (i <= prompt.added_tokens) offset = 0;
+      const Logprobs logprobs =
+          i > 0 ? Logprobs{scores[i - 1].logprob, scores[i - 1].top} : Logprobs();
+      add_token(index, news, prompt.tokens[i], i > 0 ? &logprobs : nullptr);
+    }
+    offset = count_characters(prompt.text);
+    return news;
+  }
+
+  void add_token(size_t index, Choice& news, TokenId token, const Logprobs* logprobs) {
+    Choice& choice = choices_[index];
+    const std::string top = logprobs != nullptr ? top_of(token, *logprobs).json() : "null";
+    for (LogprobColumns* columns : {&news.columns, &choice.columns}) {
+      columns->tokens.raw(json_string(token_name(engine_, token)));
+      columns->ids.raw(std::to_string(index_of(token)));
+      columns->logprobs.raw(logprobs != nullptr ? json_number(logprobs->chosen) : "null");
+      columns->top.raw(top);
+      columns->offsets.raw(std::to_string(*choice.offset));
+    }
+    *choice.offset += count_characters(engine_.token_bytes(token));
+  }
+
+  void send_news(size_t index, const Choice& news) {
+    choices_[index].text += news.text;
+    send_chunk(json_of(index, news));
+  }
 
   // The chosen token is always among them.
   [[nodiscard]] JsonObject top_of(TokenId chosen, const Logprobs& logprobs) const {
@@ -111,7 +152,8 @@ class CompletionWriter : public ChunkWriter {
   }
 
   bool has_logprobs_;
-  std::vector<size_t> offsets_;
+  bool echoes_;
+  std::vector<Prompt> prompts_;
   std::vector<Choice> choices_;
 };
 
@@ -135,28 +177,35 @@ http::Response completions(const Call& call) {
   if (const std::string schema = schema_of_format(body["response_format"]); !schema.empty())
     model.format = Engine::json_format(schema);
   const bool adds_special = body["add_special_tokens"].flag().value_or(true);
+  const bool echoes = body["echo"].flag().value_or(false);
 
   std::vector<Request> requests;
-  std::vector<size_t> lengths;
-  for (const Field& prompt : each_prompt(body["prompt"], options.parallel + options.queue)) {
-    std::vector<TokenId>& tokens = requests.emplace_back(model).prompt;
-    if (prompt.is_text()) {
-      tokens = adds_special ? engine.text_prompt(prompt.text()) : engine.tokenize(prompt.text());
+  std::vector<Prompt> prompts;
+  for (const Field& field : each_prompt(body["prompt"], options.parallel + options.queue)) {
+    Request& request = requests.emplace_back(model);
+    Prompt& prompt = prompts.emplace_back();
+    if (field.is_text()) {
+      prompt.text = field.text();
+      request.prompt =
+          adds_special ? engine.text_prompt(prompt.text) : engine.tokenize(prompt.text);
+      if (adds_special) prompt.added_tokens = engine.text_prompt("").size();
     } else {
-      tokens = prompt.tokens();
+      request.prompt = field.tokens();
+      if (echoes || model.top_logprobs) prompt.text = text_of(engine, request.prompt);
     }
-    size_t& length = lengths.emplace_back(prompt.is_text() ? count_characters(prompt.text()) : 0);
-    if (prompt.is_text() || !model.top_logprobs) continue;
-    for (const TokenId token : tokens) length += count_characters(engine.token_bytes(token));
+    if (!echoes || !model.top_logprobs || request.prompt.empty()) continue;
+    prompt.tokens = request.prompt;
+    request.labels.assign(request.prompt.begin() + 1, request.prompt.end());
+    request.labels.push_back(kNoLabel);
+    request.logit_rows = request.labels.size();
   }
 
   Order order = make_order(call, std::move(requests), body["max_completion_tokens"],
                            kDefaultCompletionTokens);
-  std::vector<size_t> offsets;
-  for (const size_t length : lengths) offsets.insert(offsets.end(), order.choices, length);
   return call.dispatcher.start(
       std::move(order),
-      std::make_unique<CompletionWriter>(call, model.top_logprobs.has_value(), std::move(offsets)),
+      std::make_unique<CompletionWriter>(call, model.top_logprobs.has_value(), echoes,
+                                         std::move(prompts)),
       call.request);
 }
 

@@ -28,12 +28,14 @@ bool is_whole_between(const OrderedJson& value, int64_t low, int64_t high) {
 
 }  // namespace
 
-Field Field::of_body(std::string_view body) {
-  auto document = with_subject("the request's body", [&] {
-    return std::make_shared<OrderedJson>(parse_ordered_json(body));
-  });
+Field Field::of_body(std::string_view body) { return of_object(body, "the request's body"); }
+
+Field Field::of_object(std::string_view text, std::string_view what) {
+  auto document =
+      with_subject(what, [&] { return std::make_shared<OrderedJson>(parse_ordered_json(text)); });
   if (!document->is_object())
-    throw ApiError(400, "expected a JSON object as the body, found " + describe(document.get()));
+    throw ApiError(
+        400, fmt::format("expected a JSON object as {}, found {}", what, describe(document.get())));
   return {std::move(document), ""};
 }
 

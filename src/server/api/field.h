@@ -17,6 +17,8 @@ class Field {
 
   // Raises unless `body` is a JSON object.
   static Field of_body(std::string_view body);
+  // The same for any text; `what` is as in "the line".
+  static Field of_object(std::string_view text, std::string_view what);
 
   // A member that is missing or null is absent, and so are all of its members.
   Field operator[](std::string_view key) const;

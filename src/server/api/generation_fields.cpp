@@ -55,7 +55,6 @@ constexpr Unsupported kUnsupportedFields[] = {
     {"structured_outputs", "[]"},
     // Other prompts, models and outputs.
     {"suffix", R"([""])"},
-    {"echo", "[false]"},
     {"prompt_logprobs", "[]"},
     {"prompt_embeds", "[]"},
     {"truncate_prompt_tokens", "[]"},
@@ -121,27 +120,37 @@ void refuse_unsupported_fields(const Field& body) {
 
 }  // namespace
 
+Request read_settings(const Field& body, const Field& length, const SamplingOptions& sampling,
+                      const StopOptions& stop) {
+  refuse_unsupported_fields(body);
+  return {.prompt = {token_at(0)},
+          .sampling = read_sampling(body, sampling),
+          .stop = read_stop(body, length, stop),
+          .cache_salt = body["cache_salt"].text_or("")};
+}
+
 Order make_order(const Call& call, std::vector<Request> prompts, const Field& length,
                  std::optional<size_t> usual_length) {
   const Field& body = call.body;
   const ServiceOptions& defaults = call.dispatcher.options();
-  refuse_unsupported_fields(body);
+  Request settings = read_settings(body, length, defaults.sampling, defaults.stop);
   Order order = {.prompts = std::move(prompts),
                  .choices = body["n"].whole(1, kMaxChoices).value_or(1),
                  .has_negative_seed = body["seed"].is_negative(),
                  .is_stream = body["stream"].flag().value_or(false)};
   if (const Field best_of = body["best_of"]; best_of.whole() > order.choices)
     best_of.refuse("Lockstep does not rank answers; use n");
-  Request settings = {.prompt = {token_at(0)},
-                      .sampling = read_sampling(body, defaults.sampling),
-                      .stop = read_stop(body, length, defaults.stop),
-                      .cache_salt = body["cache_salt"].text_or("")};
   call.dispatcher.engine().validate(settings);  // before they are copied
   std::optional<size_t>& most = settings.stop.max_tokens;
   if (!most)
     most = usual_length ? usual_length : call.dispatcher.engine().limits().default_output_tokens;
   if (const std::optional<size_t> top = order.prompts[0].top_logprobs) {
     const size_t each_step = order.prompts.size() * order.choices * (*top + 1);
+    size_t scores = 0;
+    for (const Request& request : order.prompts) scores += request.labels.size();
+    if (scores * order.choices * (*top + 1) > kMaxLogprobs)
+      body["echo"].refuse(
+          fmt::format("the limit is {} logprobs of prompts in a request", kMaxLogprobs));
     most = std::min(most.value_or(SIZE_MAX), kMaxLogprobs / each_step);
   }
   for (Request& request : order.prompts) {

@@ -5,6 +5,10 @@
 
 namespace lockstep::server {
 
+// A request with the body's sampling, stopping and salt over the given ones, and a stand-in prompt.
+Request read_settings(const Field& body, const Field& length, const SamplingOptions& sampling,
+                      const StopOptions& stop);
+
 // Gives each of `prompts` the settings in the body, and the server's where it has none. `length` is
 // the API's own field for the most tokens. Refuses fields that other servers act on and this one
 // does not.

@@ -65,5 +65,39 @@ TEST_P(Masks, ActAsABanOnTheOtherTokens) {
   }
 }
 
+TEST_P(LogprobsOf, RankTiesByTheLowerId) {
+  const std::vector<float> logits = {1, 3, -0.0f, 3, 0, 2};
+  const size_t ranks[] = {4, 1, 5, 2, 6, 3};
+  for (size_t token = 0; token < logits.size(); ++token) {
+    const TokenScore score = score_of(kernels, logits, token_at(token), logits.size());
+    EXPECT_EQ(score.rank, ranks[token]);
+    EXPECT_EQ(score.top[score.rank - 1].token, token_at(token));
+    EXPECT_EQ(score.top[score.rank - 1].logprob, score.logprob);
+  }
+}
+
+TEST_P(LogprobsOf, GiveTheDivergenceHoweverSmall) {
+  const auto log_total = [](const std::vector<float>& row) {
+    long double total = 0;
+    for (const long double logit : row) total += std::exp(logit);
+    return std::log(total);
+  };
+  const std::vector<float> reference = KernelComparison({}, 1).random_floats(3000, 9);
+  EXPECT_EQ(divergence_of(kernels, reference, reference).kl, 0);
+  for (const float noise : {1e-5f, 1e-2f, 0.1f, 30.0f}) {
+    std::vector<float> other = KernelComparison({}, 2).random_floats(reference.size(), noise);
+    for (size_t i = 0; i < other.size(); ++i) other[i] += reference[i] + 2;
+    const long double own = log_total(reference);
+    const long double shift = log_total(other) - own;
+    long double expected = 0;
+    for (size_t i = 0; i < other.size(); ++i)
+      expected += std::exp(reference[i] - own) * (shift + reference[i] - other[i]);
+    const Divergence found = divergence_of(kernels, reference, other);
+    EXPECT_NEAR(found.kl / expected, 1, 1e-3) << noise;
+    EXPECT_EQ(found.has_same_top,
+              likeliest_tokens(reference, 1)[0].token == likeliest_tokens(other, 1)[0].token);
+  }
+}
+
 }  // namespace
 }  // namespace lockstep

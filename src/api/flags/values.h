@@ -10,7 +10,7 @@
 
 #include "lockstep/types.h"
 
-namespace lockstep::cli {
+namespace lockstep {
 
 // In the order of the enumerators.
 inline constexpr std::string_view kQuantNames[] = {"none", "q8_0", "q4_0"};
@@ -34,4 +34,4 @@ std::chrono::sys_seconds parse_date(std::string_view flag, std::string_view text
 // Ids between commas or white space, in square brackets or not.
 std::vector<TokenId> parse_tokens(std::string_view flag, std::string_view text);
 
-}  // namespace lockstep::cli
+}  // namespace lockstep

@@ -1,4 +1,4 @@
-// The example in docs/engine.md, built against the public headers alone: engine_example MODEL
+// Two turns of a chat, of which the second reuses the first: chat [MODEL]
 #include <iostream>
 
 #include "lockstep/engine.h"

@@ -1,4 +1,4 @@
-#include "cli/values/values.h"
+#include "api/flags/values.h"
 
 #include <algorithm>
 #include <cctype>
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/message_text.h"
 
-namespace lockstep::cli {
+namespace lockstep {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n";
@@ -118,4 +118,4 @@ std::vector<TokenId> parse_tokens(std::string_view flag, std::string_view text) 
   return tokens;
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep

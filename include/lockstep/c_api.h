@@ -1,0 +1,93 @@
+/* Running a model from C, or from any language that can call C.
+ *
+ * Several threads may use one model, but only one at a time a generation. Text is UTF-8. Settings
+ * are a list of names and values that ends with NULL, as in {"quant", "q8_0", NULL}, or else NULL.
+ */
+#ifndef LOCKSTEP_C_API_H
+#define LOCKSTEP_C_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The same numbers as the command's exit codes. */
+typedef enum lockstep_status {
+  LOCKSTEP_OK = 0,
+  LOCKSTEP_INTERNAL = 1,
+  LOCKSTEP_INVALID_ARGUMENT = 2,
+  LOCKSTEP_NOT_FOUND = 3,
+  LOCKSTEP_CORRUPT = 4,
+  LOCKSTEP_UNSUPPORTED = 5,
+  LOCKSTEP_LIMIT = 6,
+  LOCKSTEP_ACCESS_DENIED = 7,
+  LOCKSTEP_NETWORK = 8,
+  LOCKSTEP_SYSTEM = 9,
+  LOCKSTEP_NUMERIC = 10
+} lockstep_status;
+
+/* The message of this thread's last failure, until its next one. */
+const char* lockstep_last_error(void);
+
+typedef struct lockstep_model lockstep_model;
+
+/* `name` is a GGUF file, a checkpoint's folder or a hub id. Settings are the engine flags. */
+lockstep_status lockstep_open(const char* name, const char* const* settings,
+                              lockstep_model** model);
+/* Cancels what is running. Like each function that frees something, it accepts NULL. */
+void lockstep_close(lockstep_model* model);
+size_t lockstep_vocabulary(const lockstep_model* model);
+
+typedef struct lockstep_tokens {
+  int32_t* ids;
+  size_t count;
+} lockstep_tokens;
+
+/* Adds no special token. */
+lockstep_status lockstep_tokenize(const lockstep_model* model, const char* text,
+                                  lockstep_tokens* tokens);
+/* Adds a start token if the model expects one. */
+lockstep_status lockstep_text_prompt(const lockstep_model* model, const char* text,
+                                     lockstep_tokens* tokens);
+/* From a JSON list such as [{"role": "user", "content": "Hi"}]. */
+lockstep_status lockstep_chat_prompt(const lockstep_model* model, const char* messages,
+                                     lockstep_tokens* tokens);
+/* For the tokens that those three have made. */
+void lockstep_free_tokens(lockstep_tokens* tokens);
+
+/* Writes tokens.count - 1 values: the logprob of each token after the first. */
+lockstep_status lockstep_score(lockstep_model* model, lockstep_tokens tokens, float* logprobs);
+/* Writes the logits of the last `rows` tokens, lockstep_vocabulary() values for each. */
+lockstep_status lockstep_logits(lockstep_model* model, lockstep_tokens tokens, size_t rows,
+                                float* logits);
+
+typedef struct lockstep_generation lockstep_generation;
+
+/* What has happened since the last update. It is valid until the generation is next used. */
+typedef struct lockstep_update {
+  const char* text; /* whole characters, and then a NUL */
+  size_t text_bytes;
+  const int32_t* tokens;
+  size_t token_count;
+  const float* logprobs;     /* of those tokens, with the setting "logprobs"; otherwise NULL */
+  const char* finish_reason; /* NULL until the end, which comes with no text and no tokens */
+  uint64_t seed;             /* at the end */
+  size_t cached_tokens;      /* at the end */
+} lockstep_update;
+
+/* Queues a request. Settings are the sampling flags, "logprobs" and "cache-salt". */
+lockstep_status lockstep_generate(lockstep_model* model, lockstep_tokens prompt,
+                                  const char* const* settings, lockstep_generation** generation);
+/* Waits for news: for at most `milliseconds` unless that is negative, so there may be none. */
+lockstep_status lockstep_next(lockstep_generation* generation, int milliseconds,
+                              lockstep_update* update);
+/* Cancels it if it is still running. */
+void lockstep_free_generation(lockstep_generation* generation);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

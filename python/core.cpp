@@ -1,0 +1,284 @@
+// The module lockstep._core: the public C++ interface, with the GIL released. python/lockstep
+// checks the types of arguments, and gives the results their shapes.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "api/named_settings.h"
+#include "api/status.h"
+#include "api/waiting.h"
+#include "lockstep/forward.h"
+
+namespace nb = nanobind;
+
+namespace lockstep {
+namespace {
+
+using Ids = std::vector<int32_t>;
+using IdArray = nb::ndarray<const int64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// Threads do not survive fork(), so a child can neither use nor destroy what its parent made.
+template <class T>
+class OfProcess {
+ public:
+  explicit OfProcess(T value) : value_(std::make_unique<T>(std::move(value))) {}
+  OfProcess(OfProcess&&) noexcept = default;
+  ~OfProcess() {
+    if (::getpid() != process_) [[maybe_unused]]
+      const T* const leaked = value_.release();
+  }
+
+  T* operator->() const {
+    if (::getpid() != process_) {
+      throw Error(ErrorKind::kInvalidArgument,
+                  "the model was loaded before fork(); load it in the process that uses it");
+    }
+    return value_.get();
+  }
+  T& operator*() const { return *operator->(); }
+
+ private:
+  pid_t process_ = ::getpid();
+  std::unique_ptr<T> value_;
+};
+
+using PyEngine = OfProcess<Engine>;
+
+struct Answer {
+  OfProcess<Generation> generation;
+  ReplyReader reader;
+};
+
+void raise_signals() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Messages may quote a file's name, which need not be UTF-8.
+nb::object lenient_text(std::string_view text) {
+  return nb::steal(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+void log_notice(std::string_view text) {
+  const nb::gil_scoped_acquire gil;
+  nb::module_::import_("logging")
+      .attr("getLogger")("lockstep")
+      .attr("warning")("%s", lenient_text(text));
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error&) {
+    const Failure failure = current_failure();
+    const nb::object type =
+        nb::module_::import_("lockstep.errors").attr("BY_STATUS")[nb::int_(failure.status)];
+    PyErr_SetObject(type.ptr(), lenient_text(failure.message).ptr());
+  }
+}
+
+template <class To, class From>
+std::vector<To> converted(const std::vector<From>& tokens) {
+  std::vector<To> result(tokens.size());
+  std::transform(tokens.begin(), tokens.end(), result.begin(),
+                 [](From id) { return static_cast<To>(id); });
+  return result;
+}
+
+template <class T>
+nb::object flat_array(std::vector<T> values) {
+  auto* owned = new std::vector<T>(std::move(values));
+  owned->reserve(1);
+  const nb::capsule owner(
+      owned, [](void* pointer) noexcept { delete static_cast<std::vector<T>*>(pointer); });
+  return nb::ndarray<nb::numpy, T>(owned->data(), {owned->size()}, owner).cast();
+}
+
+nb::dict fields_of(const Result& result) {
+  nb::list logprobs;
+  nb::list tops;
+  for (const Logprobs& each : result.logprobs) {
+    nb::dict top;
+    for (const auto& [token, logprob] : each.top) top[nb::int_(index_of(token))] = logprob;
+    logprobs.append(each.chosen);
+    tops.append(top);
+  }
+  nb::dict fields;
+  fields["tokens"] = converted<int32_t>(result.tokens);
+  fields["finish_reason"] = kFinishNames[static_cast<size_t>(result.finish_reason)];
+  fields["seed"] = result.seed;
+  fields["logprobs"] = logprobs;
+  fields["top_logprobs"] = tops;
+  fields["prompt_tokens"] = result.prompt_tokens;
+  fields["cached_tokens"] = result.cached_tokens;
+  fields["computed_tokens"] = result.computed_tokens;
+  fields["drafted_tokens"] = result.drafted_tokens;
+  fields["accepted_tokens"] = result.accepted_tokens;
+  return fields;
+}
+
+nb::dict fields_of(ForwardResult result, size_t top) {
+  const size_t cells = result.scores.size();
+  std::vector<float> logprobs(cells);
+  std::vector<int64_t> ranks(cells);
+  std::vector<float> top_logprobs(cells * top, -std::numeric_limits<float>::infinity());
+  std::vector<int64_t> top_ids(cells * top, -1);
+  for (size_t cell = 0; cell < cells; ++cell) {
+    const std::optional<TokenScore>& score = result.scores[cell];
+    if (!score) continue;
+    logprobs[cell] = score->logprob;
+    ranks[cell] = static_cast<int64_t>(score->rank);
+    for (size_t i = 0; i < score->top.size(); ++i) {
+      top_logprobs[cell * top + i] = score->top[i].logprob;
+      top_ids[cell * top + i] = static_cast<int64_t>(score->top[i].token);
+    }
+  }
+  nb::dict fields;
+  fields["logits"] = flat_array(std::move(result.logits));
+  fields["position_ids"] = flat_array(std::move(result.position_ids));
+  fields["loss"] = result.loss;
+  fields["logprobs"] = flat_array(std::move(logprobs));
+  fields["ranks"] = flat_array(std::move(ranks));
+  fields["top_logprobs"] = flat_array(std::move(top_logprobs));
+  fields["top_ids"] = flat_array(std::move(top_ids));
+  fields["cached_tokens"] = result.cached_tokens;
+  fields["computed_tokens"] = result.computed_tokens;
+  return fields;
+}
+
+// An empty array stands for none.
+nb::dict run_forward(const PyEngine& engine, TokenSequence* sequence, const IdArray& ids,
+                     const IdArray& mask, const IdArray& labels, size_t logits_to_keep,
+                     size_t top) {
+  const auto values = [](const IdArray& array) { return std::span(array.data(), array.size()); };
+  const Batch batch = {.rows = ids.shape(0),
+                       .input_ids = values(ids),
+                       .attention_mask = values(mask),
+                       .labels = values(labels),
+                       .logits_to_keep = logits_to_keep,
+                       .top_logprobs = top,
+                       .on_wait = raise_signals};
+  ForwardResult result;
+  {
+    const nb::gil_scoped_release released;
+    result = sequence != nullptr ? sequence->append(*engine, batch) : forward(*engine, batch);
+  }
+  return fields_of(std::move(result), top);
+}
+
+Request chat_request(const PyEngine& engine, const std::string& messages, const std::string& tools,
+                     const std::string& variables, const std::string& schema, int tool_choice) {
+  return engine->chat_request(
+      {.messages_json = messages, .tools_json = tools, .variables_json = variables},
+      {.schema_json = schema, .tool_choice = static_cast<ToolChoice>(tool_choice)});
+}
+
+std::vector<Answer> submit(const PyEngine& engine, std::vector<Request> requests,
+                           const NamedSettings& settings) {
+  std::vector<ReplyReader> readers;
+  for (Request& request : requests) {
+    apply_settings(settings, request);
+    readers.emplace_back(request.format);
+  }
+  std::vector<Answer> answers;
+  for (Generation& generation : engine->submit_all(std::move(requests)))
+    answers.push_back({OfProcess(std::move(generation)), std::move(readers[answers.size()])});
+  return answers;
+}
+
+// Waits at most one interval. Returns (kind, text, tool) for each new part, and whether it has
+// ended.
+nb::tuple read_answer(Answer& answer) {
+  std::optional<Update> update;
+  {
+    const nb::gil_scoped_release released;
+    update = answer.generation->next(kPollingInterval);
+  }
+  nb::list parts;
+  for (const ReplyPart& part : update ? answer.reader.push(update->text) : answer.reader.finish())
+    parts.append(nb::make_tuple(static_cast<int>(part.kind), part.text, part.tool));
+  return nb::make_tuple(parts, !update);
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<PyEngine>(module, "Engine")
+      .def_static(
+          "load",
+          [](const nb::bytes& name, const NamedSettings& settings) {
+            const std::string path(name.c_str(), name.size());
+            const nb::gil_scoped_release released;
+            return PyEngine(load_engine(
+                path, settings,
+                {.progress = [](const Progress&) { raise_signals(); }, .notice = log_notice}));
+          })
+      .def("limits",
+           [](const PyEngine& engine) {
+             return std::pair(engine->limits().vocabulary, engine->limits().context_tokens);
+           })
+      .def(
+          "fingerprint", [](const PyEngine& engine) { return engine->fingerprint(); }, WithoutGil())
+      .def(
+          "tokenize",
+          [](const PyEngine& engine, const std::string& text, bool adds_special) {
+            return converted<int32_t>(adds_special ? engine->text_prompt(text)
+                                                   : engine->tokenize(text));
+          },
+          WithoutGil())
+      .def(
+          "detokenize",
+          [](const PyEngine& engine, const Ids& ids) {
+            return engine->detokenize(converted<TokenId>(ids));
+          },
+          WithoutGil())
+      .def("chat_request", chat_request, WithoutGil())
+      .def("submit", submit, WithoutGil())
+      .def("forward", run_forward, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg());
+}
+
+void bind_requests(nb::module_& module) {
+  nb::class_<Request>(module, "Request")
+      .def_static(
+          "of_tokens",
+          [](const Ids& ids, const std::string& schema) {
+            return Request{.prompt = converted<TokenId>(ids),
+                           .continues_prompt = true,
+                           .format = schema.empty() ? nullptr : Engine::json_format(schema)};
+          },
+          WithoutGil());
+  nb::class_<Answer>(module, "Answer")
+      .def("read", read_answer)
+      .def("cancel", [](Answer& answer) { answer.generation->cancel(); })
+      .def("summary", [](Answer& answer) { return fields_of(answer.generation->wait()); });
+  nb::class_<TokenSequence>(module, "TokenSequence")
+      .def(nb::init<>())
+      .def(nb::init<const TokenSequence&>())
+      .def("cells",
+           [](const TokenSequence& sequence) {
+             const auto copy = [](std::span<const int64_t> values) {
+               return flat_array(std::vector(values.begin(), values.end()));
+             };
+             return nb::make_tuple(copy(sequence.input_ids()), copy(sequence.attention_mask()));
+           })
+      .def("rewind", &TokenSequence::rewind);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's own
+NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // a daemon thread may hold a model at exit
+  nb::register_exception_translator(lockstep::translate_error);
+  lockstep::bind_requests(module);
+  lockstep::bind_engine(module);
+}

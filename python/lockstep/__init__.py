@@ -1,0 +1,44 @@
+"""Runs language models on CPUs, with the same bits on every path."""
+
+import importlib.metadata
+
+from lockstep._arguments import EngineFlags, Sampling
+from lockstep._generation import Completion, Stream, ToolCall
+from lockstep._model import ChatOptions, GenerateOptions, Model
+from lockstep._scoring import ForwardOutput, Sequence
+from lockstep.errors import (
+    AccessDeniedError,
+    CorruptError,
+    Error,
+    InvalidArgumentError,
+    LimitError,
+    NetworkError,
+    NotFoundError,
+    NumericError,
+    ResourceError,
+    UnsupportedError,
+)
+
+__version__ = importlib.metadata.version("lockstep-llm")
+__all__ = [
+    "AccessDeniedError",
+    "ChatOptions",
+    "Completion",
+    "CorruptError",
+    "EngineFlags",
+    "Error",
+    "ForwardOutput",
+    "GenerateOptions",
+    "InvalidArgumentError",
+    "LimitError",
+    "Model",
+    "NetworkError",
+    "NotFoundError",
+    "NumericError",
+    "ResourceError",
+    "Sampling",
+    "Sequence",
+    "Stream",
+    "ToolCall",
+    "UnsupportedError",
+]

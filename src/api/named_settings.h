@@ -1,0 +1,24 @@
+// Engines and requests from settings by name, for the C and Python libraries.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/engine.h"
+
+namespace lockstep {
+
+using NamedSettings = std::vector<std::pair<std::string, std::string>>;
+
+// In the order of FinishReason.
+inline constexpr const char* kFinishNames[] = {"end_token", "stop_string", "max_tokens",
+                                               "context_full", "cancelled"};
+
+// Takes the engine flags, `parallel` and `chat-template`, and loads the weights.
+Engine load_engine(std::string_view model, const NamedSettings& settings, LoadOptions load = {});
+
+// Takes the sampling flags, `logprobs` and `cache-salt`.
+void apply_settings(const NamedSettings& settings, Request& request);
+
+}  // namespace lockstep

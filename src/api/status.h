@@ -1,0 +1,16 @@
+// The number by which a failure is known outside C++: an exit code, or the C API's status.
+#pragma once
+
+#include <string>
+
+namespace lockstep {
+
+struct Failure {
+  int status;
+  std::string message;
+};
+
+// Of whatever is being caught.
+Failure current_failure();
+
+}  // namespace lockstep

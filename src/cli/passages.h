@@ -1,0 +1,38 @@
+// What `lockstep score` scores: a text's windows, or each line's continuation.
+#pragma once
+
+#include <vector>
+
+#include "cli/arguments.h"
+#include "cli/json_lines.h"
+#include "lockstep/engine.h"
+
+namespace lockstep::cli {
+
+// A part of Passages::tokens, of which those from `first_scored` on are scored.
+struct Passage {
+  size_t begin;
+  size_t first_scored;
+  size_t end;
+  LineName name;
+};
+
+struct Passages {
+  ScoreFormat format;
+  std::vector<TokenId> lead;  // the model's start token, before each window of a text
+  std::vector<TokenId> tokens;
+  std::vector<Passage> list;
+
+  [[nodiscard]] std::span<const TokenId> scored(size_t index) const;
+  [[nodiscard]] Request request(size_t index) const;
+  [[nodiscard]] size_t prompt_tokens() const;
+};
+
+// `text` is what the file holds. Without --format, this goes by its name and its first line.
+ScoreFormat format_of(const ScoreArguments& arguments, std::string_view text);
+
+// Every passage has been checked against the engine, and fits `context_tokens`.
+Passages cut_passages(const Engine& engine, const ScoreArguments& arguments, std::string_view text,
+                      size_t context_tokens);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,100 @@
+// The C functions give what the Engine gives, and a status for every misuse.
+#include "lockstep/c_api.h"
+
+#include "lockstep/forward.h"
+#include "unit/engine/outcome.h"
+
+namespace lockstep {
+namespace {
+
+class CApi : public testing::Test {
+ protected:
+  static constexpr const char* kPath = LOCKSTEP_FIXTURES "/gguf/llama-bytes.gguf";
+
+  void SetUp() override {
+    const char* const settings[] = {"--kv", "f32",  "threads", "1", "no_prefix_cache",
+                                    "true", nullptr};
+    ASSERT_EQ(lockstep_open(kPath, settings, &model), LOCKSTEP_OK) << lockstep_last_error();
+    ASSERT_EQ(lockstep_chat_prompt(model, R"([{"role": "user", "content": "Hi"}])", &prompt),
+              LOCKSTEP_OK);
+  }
+  void TearDown() override {
+    lockstep_free_tokens(&prompt);
+    lockstep_close(model);
+  }
+
+  Engine engine{kPath, {.kv = KvType::kF32, .threads = 1}};
+  lockstep_model* model = nullptr;
+  lockstep_tokens prompt = {};
+};
+
+bool last_error_has(std::string_view part) {
+  return std::string_view(lockstep_last_error()).find(part) != std::string_view::npos;
+}
+
+TEST_F(CApi, StreamsTheEnginesAnswer) {
+  const char* const settings[] = {"seed", "4", "max-tokens", "20", "logprobs", "0", nullptr};
+  lockstep_generation* generation = nullptr;
+  ASSERT_EQ(lockstep_generate(model, prompt, settings, &generation), LOCKSTEP_OK);
+  std::string text;
+  std::vector<float> logprobs;
+  lockstep_update update = {};
+  while (update.finish_reason == nullptr) {
+    ASSERT_EQ(lockstep_next(generation, 1, &update), LOCKSTEP_OK);
+    text.append(update.text, update.text_bytes);
+    for (size_t i = 0; i < update.token_count; ++i) logprobs.push_back(update.logprobs[i]);
+  }
+  EXPECT_EQ(update.seed, 4);
+  lockstep_free_generation(generation);
+
+  const ChatMessage question = {"user", "Hi"};
+  const Result expected = engine
+                              .submit({.prompt = engine.chat_prompt({&question, 1}),
+                                       .sampling = {.seed = 4},
+                                       .stop = {.max_tokens = 20},
+                                       .top_logprobs = 0})
+                              .wait();
+  EXPECT_EQ(text, expected.text);
+  ASSERT_EQ(logprobs.size(), expected.logprobs.size());
+  for (size_t i = 0; i < logprobs.size(); ++i) EXPECT_EQ(logprobs[i], expected.logprobs[i].chosen);
+}
+
+TEST_F(CApi, GivesTheEnginesScoresAndLogits) {
+  const std::vector<int64_t> ids(prompt.ids, prompt.ids + prompt.count);
+  const ForwardResult expected =
+      forward(engine, {.input_ids = ids, .labels = ids, .logits_to_keep = 2});
+  std::vector<float> logprobs(prompt.count - 1);
+  std::vector<float> logits(2 * lockstep_vocabulary(model));
+  ASSERT_EQ(lockstep_score(model, prompt, logprobs.data()), LOCKSTEP_OK);
+  ASSERT_EQ(lockstep_logits(model, prompt, 2, logits.data()), LOCKSTEP_OK);
+  EXPECT_EQ(mean_loss(logprobs), expected.loss);
+  EXPECT_TRUE(same_bits(logits, expected.logits));
+}
+
+TEST_F(CApi, ReportsMisuse) {
+  lockstep_model* other = model;
+  const char* const unknown[] = {"colour", "red", nullptr};
+  const char* const unfinished[] = {"threads", nullptr};
+  EXPECT_EQ(lockstep_open(kPath, unknown, &other), LOCKSTEP_INVALID_ARGUMENT);
+  EXPECT_TRUE(last_error_has("no setting 'colour'"));
+  EXPECT_EQ(other, nullptr);
+  EXPECT_EQ(lockstep_open(kPath, unfinished, &other), LOCKSTEP_INVALID_ARGUMENT);
+  EXPECT_EQ(lockstep_open("./missing.gguf", nullptr, &other), LOCKSTEP_NOT_FOUND);
+
+  lockstep_tokens tokens;
+  EXPECT_EQ(lockstep_tokenize(nullptr, "a", &tokens), LOCKSTEP_INVALID_ARGUMENT);
+  EXPECT_EQ(lockstep_text_prompt(model, nullptr, &tokens), LOCKSTEP_INVALID_ARGUMENT);
+  float unused[4];
+  EXPECT_EQ(lockstep_score(model, {prompt.ids, 1}, unused), LOCKSTEP_INVALID_ARGUMENT);
+  for (const int32_t id : {-100, -1, 259}) {
+    int32_t ids[] = {1, 2, id};
+    EXPECT_EQ(lockstep_score(model, {ids, 3}, unused), LOCKSTEP_INVALID_ARGUMENT);
+    EXPECT_TRUE(last_error_has("out of range"));
+  }
+  lockstep_close(nullptr);
+  lockstep_free_tokens(nullptr);
+  lockstep_free_generation(nullptr);
+}
+
+}  // namespace
+}  // namespace lockstep
