@@ -34,7 +34,7 @@ def jobs() -> list[Job]:
     qwens = ["Qwen3-0.6B", "Qwen3.5-0.8B"]
     usual = [f"{name}-{kind}" for kind in ("Q4_K_M", "Q4_0", "Q8_0") for name in qwens]
     dense, hybrid = usual[:2]
-    others = ["SmolLM2-360M-Q4_K_M", "Qwen3-4B-Q4_K_M"]
+    others = ["SmolLM2-360M-Q4_K_M", "Qwen3-4B-Q4_K_M", "Qwen3-30B-A3B-8L-Q4_K_M"]
     both = {"prefill": PREFILL, "decode": DECODE}
     short = {"memory": "512 tokens"}
     long = {"prefill": "Prefill, 4,096 tokens", "memory": "4,096 tokens"}

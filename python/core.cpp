@@ -11,9 +11,11 @@
 #include <algorithm>
 #include <limits>
 
+#include "api/flags/flags.h"
 #include "api/named_settings.h"
 #include "api/status.h"
 #include "api/waiting.h"
+#include "lockstep/attention.h"
 #include "lockstep/forward.h"
 
 namespace nb = nanobind;
@@ -175,6 +177,42 @@ nb::dict run_forward(const PyEngine& engine, TokenSequence* sequence, const IdAr
   return fields_of(std::move(result), top);
 }
 
+using HeadArray = nb::ndarray<const float, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+using MaskArray = nb::ndarray<const uint8_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+nb::object run_attention(const HeadArray& queries, const HeadArray& keys, const HeadArray& values,
+                         const std::optional<IdArray>& ids, const std::optional<MaskArray>& mask,
+                         std::optional<size_t> first_position, size_t window,
+                         std::optional<float> scale, const NamedSettings& settings) {
+  EngineOptions options;
+  NamedFlags flags;
+  add_engine_flags(flags, options);
+  for (const auto& [name, value] : settings) flags.set(name, value);
+  AttentionInputs inputs = {.heads = queries.shape(1),
+                            .kv_heads = keys.shape(1),
+                            .head_width = queries.shape(2),
+                            .queries = {queries.data(), queries.size()},
+                            .keys = {keys.data(), keys.size()},
+                            .values = {values.data(), values.size()},
+                            .first_position = first_position,
+                            .window = window,
+                            .scale = scale,
+                            .kv = options.kv,
+                            .threads = options.threads,
+                            .isa = options.isa};
+  if (ids) inputs.selected = {ids->data(), ids->size()};
+  if (mask) {
+    inputs.mask = {mask->data(), mask->size()};
+    inputs.mask_columns = mask->shape(1);
+  }
+  std::vector<float> output;
+  {
+    const nb::gil_scoped_release released;
+    output = attention(inputs);
+  }
+  return flat_array(std::move(output));
+}
+
 Request chat_request(const PyEngine& engine, const std::string& messages, const std::string& tools,
                      const std::string& variables, const std::string& schema, int tool_choice) {
   return engine->chat_request(
@@ -281,4 +319,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(lockstep::translate_error);
   lockstep::bind_requests(module);
   lockstep::bind_engine(module);
+  module.def("attention", lockstep::run_attention, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(),
+             nb::arg());
 }

@@ -3,6 +3,7 @@
 import importlib.metadata
 
 from lockstep._arguments import EngineFlags, Sampling
+from lockstep._attention import attention
 from lockstep._generation import Completion, Stream, ToolCall
 from lockstep._model import ChatOptions, GenerateOptions, Model
 from lockstep._scoring import ForwardOutput, Sequence
@@ -41,4 +42,5 @@ __all__ = [
     "Stream",
     "ToolCall",
     "UnsupportedError",
+    "attention",
 ]

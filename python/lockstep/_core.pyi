@@ -47,3 +47,16 @@ class Engine:
         top: int,
         /,
     ) -> dict[str, Any]: ...
+
+def attention(
+    query: NDArray[np.float32],
+    key: NDArray[np.float32],
+    value: NDArray[np.float32],
+    indices: NDArray[np.int64] | None,
+    mask: NDArray[np.uint8] | None,
+    first_position: int | None,
+    window: int,
+    scale: float | None,
+    settings: list[tuple[str, str]],
+    /,
+) -> NDArray[np.float32]: ...

@@ -218,6 +218,10 @@ void add_commands(CLI::App& app, Arguments& arguments) {
                                "  lockstep info " + model + " --quant q4_0");
   info.add_flag("--json", arguments.json, "Print the description as JSON");
   CommandFlags info_flags(info);
+  info_flags.whole("--ctx", arguments.engine.context_tokens, 1, kMaxContextTokens,
+                   "Tell the memory for this many tokens [the model's context]");
+  info_flags.whole("--chunk", arguments.engine.chunk_tokens, 1, kMaxChunkTokens,
+                   "And for steps of this many [512]");
   add_numeric_flags(info_flags, arguments.engine);
 }
 

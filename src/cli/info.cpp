@@ -6,8 +6,9 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "engine/model_text.h"
+#include "engine/scheduling/scheduler.h"
 #include "kernels/isa.h"
-#include "models/model.h"
+#include "models/runner.h"
 
 namespace lockstep::cli {
 namespace {
@@ -27,6 +28,25 @@ std::string outcome_of(FunctionRef<std::string()> attempt) {
   }
 }
 
+// What one sequence of `tokens` needs, with no cache beyond it.
+struct MemoryNeeds {
+  size_t tokens;
+  size_t weights;  // without the tables that stay in their files
+  size_t state;
+  size_t scratch;
+
+  [[nodiscard]] size_t total() const { return weights + state + scratch; }
+};
+
+MemoryNeeds memory_needs(const Model& model, const EngineOptions& options) {
+  const size_t tokens = options.context_tokens.value_or(model.context_tokens);
+  const size_t chunk = std::min(options.chunk_tokens, tokens);
+  StatePools pools(model.state);
+  const Scheduler scheduler(pools, {.chunk_tokens = chunk});
+  return {tokens, model.weights->resident_bytes(), scheduler.bytes_for(tokens),
+          Runner::most_scratch_bytes(model, chunk, available_cores())};
+}
+
 }  // namespace
 
 int info(const Arguments& arguments) {
@@ -37,6 +57,7 @@ int info(const Arguments& arguments) {
   const StateLayout& state = model.state;
   const size_t token_bytes = state.page_bytes / state.page_tokens;
   const size_t window_bytes = state.window_page_bytes / state.page_tokens * state.window_tokens;
+  const MemoryNeeds needs = memory_needs(model, arguments.engine);
   const bool is_tied = model.token_embedding.shared != nullptr;
   const std::string tokenizer =
       outcome_of([&] { return fmt::format("{} tokens", load_tokenizer(checkpoint).size()); });
@@ -61,6 +82,12 @@ int info(const Arguments& arguments) {
               .whole("window_tokens", state.window_tokens)
               .whole("window_bytes", window_bytes)
               .whole("recurrent_bytes", state.recurrent_bytes)
+              .object("memory", JsonObject()
+                                    .whole("tokens", needs.tokens)
+                                    .whole("weight_bytes", needs.weights)
+                                    .whole("state_bytes", needs.state)
+                                    .whole("scratch_bytes", needs.scratch)
+                                    .whole("total_bytes", needs.total()))
               .text("tokenizer", tokenizer)
               .text("chat_template", chat_template)
               .text("isa", name_of(best_isa()))
@@ -86,6 +113,9 @@ int info(const Arguments& arguments) {
   }
   if (state.recurrent_bytes > 0)
     row("recurrent", format_bytes(state.recurrent_bytes) + " a sequence or snapshot");
+  row("memory", fmt::format("{} at {} tokens: {} of weights, {} of state, up to {} of scratch",
+                            format_bytes(needs.total()), needs.tokens, format_bytes(needs.weights),
+                            format_bytes(needs.state), format_bytes(needs.scratch)));
   row("tokenizer", tokenizer);
   row("chat template", chat_template);
   row("kernels", fmt::format("{}, numerics version {}", name_of(best_isa()), kNumericsVersion));

@@ -50,13 +50,40 @@ void clear_partials(const KvLayout& layout, float* partials, size_t count) {
 AttentionDriver::AttentionDriver(const KernelTable& kernels, ThreadPool& pool)
     : kernels_(kernels), pool_(pool), partials_(pool.threads() * kThreadFloats * sizeof(float)) {}
 
-void AttentionDriver::run(const Attention& attention) {
+void AttentionDriver::run(const Attention& attention, Position dense_end) {
   LOCKSTEP_CHECK(attention.placement.layout.head_width <= kMaxHeadWidth);
   for_each_row(pool_, attention.queries.count, [&](size_t row, size_t /*thread*/) {
     prepare_row(attention, span_of_row(attention.spans, row), row);
   });
+  plan(attention, dense_end);
+  run_bundles(attention);
+}
 
-  plan(attention);
+void AttentionDriver::run_selected(const Attention& attention,
+                                   std::span<const Selection> selections) {
+  const size_t bytes = pool_.threads() * kSegmentTiles * attention.placement.layout.tile_bytes;
+  if (gathered_.size() < bytes) gathered_ = Memory(bytes);
+  bundles_.clear();
+  const size_t group = group_size(attention);
+  for (size_t head = 0; head < attention.placement.kv_heads; ++head) {
+    for (const auto& [span, row, ids] : selections) {
+      const KeyRange visible = attention.visible[row];
+      const std::span<const uint32_t> keys(std::lower_bound(ids.begin(), ids.end(), visible.begin),
+                                           std::lower_bound(ids.begin(), ids.end(), visible.end));
+      LOCKSTEP_CHECK(keys.empty() || (keys[0] >= first_held(attention, *span) &&
+                                      keys.back() < span->start.index + span->rows));
+      const size_t segments =
+          keys.empty() ? 0 : divide_up(keys[0] % kSegmentKeys + keys.size(), kSegmentKeys);
+      for (size_t first = 0; first < group; first += kBundleQueries) {
+        bundles_.push_back({span, head, (row - span->first_row) * group + first,
+                            std::min(kBundleQueries, group - first), 0, segments, keys});
+      }
+    }
+  }
+  run_bundles(attention);
+}
+
+void AttentionDriver::run_bundles(const Attention& attention) {
   size_t most_queries = 0;
   size_t most_segments = 0;
   for (const Bundle& bundle : bundles_) {
@@ -74,15 +101,9 @@ void AttentionDriver::prepare_row(const Attention& attention, const SpanView& sp
                                   size_t row) const {
   const KvLayout& layout = attention.placement.layout;
   const size_t width = layout.head_width;
-  const size_t pairs = attention.rotations.width / 2;
-  const auto orient = [&](float* head, const Norm* norm) {
-    if (norm != nullptr) apply_norm(kernels_, *norm, head, width, head);
-    if (pairs == 0) return;
-    kernels_.rotate(head, attention.rotations[row], attention.rotations[row] + pairs, pairs);
-  };
   for (size_t at = 0; at < attention.queries.width; at += width) {
     float* query = attention.queries[row] + at;
-    orient(query, attention.query_norm);
+    orient_head(kernels_, attention.query_norm, attention.rotations, row, query, width);
     kernels_.scale(query, attention.scale, width);
     match_stored_basis(kernels_, layout, query);
   }
@@ -95,19 +116,20 @@ void AttentionDriver::prepare_row(const Attention& attention, const SpanView& sp
   if (position < attention.placement.pages(span).stored.index) return;
   for (size_t head = 0; head < attention.placement.kv_heads; ++head) {
     float* key = attention.keys[row] + head * width;
-    orient(key, attention.key_norm);
+    orient_head(kernels_, attention.key_norm, attention.rotations, row, key, width);
     store_key_and_value(kernels_, layout, key, attention.values[row] + head * width,
                         attention.placement.tile(span, head, position), position % kTileKeys);
   }
 }
 
-void AttentionDriver::plan(const Attention& attention) {
+void AttentionDriver::plan(const Attention& attention, Position dense_end) {
   bundles_.clear();
   const size_t group = group_size(attention);
   for (size_t head = 0; head < attention.placement.kv_heads; ++head) {
     for (const SpanView& span : attention.spans) {
-      for (size_t first = 0; first < span.rows * group; first += kBundleQueries) {
-        const size_t queries = std::min(kBundleQueries, span.rows * group - first);
+      const size_t all = span.rows_before(dense_end) * group;
+      for (size_t first = 0; first < all; first += kBundleQueries) {
+        const size_t queries = std::min(kBundleQueries, all - first);
         KeyRange any = {SIZE_MAX, 0};
         for (size_t row = first / group; row <= (first + queries - 1) / group; ++row) {
           const KeyRange keys = attention.visible[span.first_row + row];
@@ -124,13 +146,49 @@ void AttentionDriver::plan(const Attention& attention) {
   }
 }
 
+// Copies one segment's worth of the selected keys into `tiles`, and returns the slots that they
+// fill.
+KeyRange AttentionDriver::gather(const Attention& attention, const Bundle& bundle, size_t segment,
+                                 std::byte* tiles) const {
+  const KvPlacement& placement = attention.placement;
+  const size_t shift = bundle.selected[0] % kSegmentKeys;
+  const size_t start = segment * kSegmentKeys;
+  const KeyRange slots = {std::max(start, shift) - start,
+                          std::min(kSegmentKeys, shift + bundle.selected.size() - start)};
+  for (size_t slot = slots.begin; slot < slots.end;) {
+    const uint32_t* keys = &bundle.selected[start + slot - shift];
+    const size_t most = std::min(
+        slots.end - slot, kTileKeys - std::max<size_t>(slot % kTileKeys, keys[0] % kTileKeys));
+    size_t count = 1;
+    while (count < most && keys[count] == keys[0] + count) ++count;
+    copy_keys_and_values(placement.layout, placement.tile(*bundle.span, bundle.kv_head, keys[0]),
+                         keys[0] % kTileKeys,
+                         tiles + slot / kTileKeys * placement.layout.tile_bytes, slot % kTileKeys,
+                         count);
+    slot += count;
+  }
+  return slots;
+}
+
 void AttentionDriver::attend(const Attention& attention, const Bundle& bundle, size_t segment,
-                             float* partials) const {
+                             size_t thread, float* partials) const {
+  const KvLayout& layout = attention.placement.layout;
+  SegmentQuery queries[kBundleQueries];
+  SegmentTiles tiles;
+  if (!bundle.selected.empty()) {
+    std::byte* own = gathered_.data() + thread * kSegmentTiles * layout.tile_bytes;
+    const KeyRange slots = gather(attention, bundle, segment, own);
+    for_each_query(attention, bundle, [&](size_t q, size_t /*row*/, const float* vector) {
+      queries[q] = {vector, slots};
+    });
+    for (size_t t = 0; t < kSegmentTiles; ++t) tiles[t] = own + t * layout.tile_bytes;
+    return kernels_.attend_segment(layout, tiles, queries, bundle.queries, partials);
+  }
+
   const size_t start = segment * kSegmentKeys;
   const auto within = [&](size_t key) {
     return std::clamp(key, start, start + kSegmentKeys) - start;
   };
-  SegmentQuery queries[kBundleQueries];
   for_each_query(attention, bundle, [&](size_t q, size_t row, const float* vector) {
     const KeyRange keys = attention.visible[row];
     queries[q] = {vector, {within(keys.begin), within(keys.end)}};
@@ -139,12 +197,11 @@ void AttentionDriver::attend(const Attention& attention, const Bundle& bundle, s
   // The first and last tiles that are held stand in for those beyond them, which nobody sees.
   const size_t first = first_held(attention, *bundle.span);
   const size_t last = bundle.span->start.index + bundle.span->rows - 1;
-  SegmentTiles tiles;
   for (size_t t = 0; t < kSegmentTiles; ++t) {
     const size_t position = std::clamp(start + t * kTileKeys, first, last);
     tiles[t] = attention.placement.tile(*bundle.span, bundle.kv_head, position);
   }
-  kernels_.attend_segment(attention.placement.layout, tiles, queries, bundle.queries, partials);
+  kernels_.attend_segment(layout, tiles, queries, bundle.queries, partials);
 }
 
 // output = values * (1 / total) + 0, which makes a negative zero positive; with no key, zeros.
@@ -171,7 +228,7 @@ void AttentionDriver::run_by_bundle(const Attention& attention) {
     float* partials = totals + bundle.queries * partial_floats(layout);
     clear_partials(layout, totals, bundle.queries);
     for (size_t segment = bundle.first_segment; segment < bundle.end_segment; ++segment) {
-      attend(attention, bundle, segment, partials);
+      attend(attention, bundle, segment, thread, partials);
       kernels_.merge_partials(layout, totals, partials, bundle.queries);
     }
     finish(attention, bundle, totals);
@@ -192,11 +249,11 @@ void AttentionDriver::run_by_segment(const Attention& attention, size_t slot_flo
   }
   for (size_t done = 0; done < segments; done += slots - 1) {
     const size_t wave = std::min(slots - 1, segments - done);
-    pool_.run(bundles_.size() * wave, [&](size_t task, size_t /*thread*/) {
+    pool_.run(bundles_.size() * wave, [&](size_t task, size_t thread) {
       const Bundle& bundle = bundles_[task / wave];
       const size_t segment = bundle.first_segment + done + task % wave;
       if (segment >= bundle.end_segment) return;
-      attend(attention, bundle, segment, slot(task / wave, 1 + task % wave));
+      attend(attention, bundle, segment, thread, slot(task / wave, 1 + task % wave));
     });
     pool_.run(bundles_.size(), [&](size_t b, size_t /*thread*/) {
       const Bundle& bundle = bundles_[b];

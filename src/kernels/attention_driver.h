@@ -1,5 +1,8 @@
 // Spreads attention over threads. Every way of doing so cuts the keys at the same absolute
 // positions, and merges the segments from left to right.
+//
+// Selected keys are gathered, a segment at a time. They count as if they followed the first of them
+// without a gap, so a selection that leaves nothing out gives the bits of dense attention.
 #pragma once
 
 #include <vector>
@@ -15,8 +18,15 @@ class AttentionDriver {
  public:
   AttentionDriver(const KernelTable& kernels, ThreadPool& pool);
 
-  void run(const Attention& attention);
-  void poison_scratch() { partials_.poison(); }
+  // Stores every row's keys and values, and attends for the rows before `dense_end`.
+  void run(const Attention& attention, Position dense_end = {SIZE_MAX});
+  // Afterwards, for any of the other rows.
+  void run_selected(const Attention& attention, std::span<const Selection> selections);
+
+  void poison_scratch() {
+    partials_.poison();
+    gathered_.poison();
+  }
 
  private:
   // Queries that share their keys, and take one pass over them: a KV head's, of a few tokens.
@@ -27,11 +37,15 @@ class AttentionDriver {
     size_t queries;
     size_t first_segment;
     size_t end_segment;
+    std::span<const uint32_t> selected;  // for one row; if empty, all that each query sees
   };
 
   void prepare_row(const Attention& attention, const SpanView& span, size_t row) const;
-  void plan(const Attention& attention);
-  void attend(const Attention& attention, const Bundle& bundle, size_t segment,
+  void plan(const Attention& attention, Position dense_end);
+  void run_bundles(const Attention& attention);
+  KeyRange gather(const Attention& attention, const Bundle& bundle, size_t segment,
+                  std::byte* tiles) const;
+  void attend(const Attention& attention, const Bundle& bundle, size_t segment, size_t thread,
               float* partials) const;
   void finish(const Attention& attention, const Bundle& bundle, const float* totals) const;
   void run_by_bundle(const Attention& attention);
@@ -41,6 +55,7 @@ class AttentionDriver {
   ThreadPool& pool_;
   std::vector<Bundle> bundles_;
   Memory partials_;
+  Memory gathered_;  // a segment for each thread
 };
 
 }  // namespace lockstep

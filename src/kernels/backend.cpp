@@ -2,6 +2,7 @@
 #include "kernels/backend.h"
 
 #include "base/stopwatch.h"
+#include "kernels/routing.h"
 #include "kernels/row_tasks.h"
 
 namespace lockstep {
@@ -16,18 +17,33 @@ Work work_of(const MatmulDriver& driver, const Linear* linear, size_t tokens) {
   return work;
 }
 
+Work work_of(const MatmulDriver& driver, const Expert& expert, size_t tokens) {
+  Work work;
+  for (const Linear* part : {expert.hidden.gate, expert.hidden.up, expert.down})
+    work += work_of(driver, part, tokens);
+  return work;
+}
+
 Work work_of(const Attention& attention) {
   const KvPlacement& placement = attention.placement;
-  size_t keys_read = 0;
-  size_t keys_seen = 0;
+  const KeyIndex* index = attention.index;
+  const size_t most = index != nullptr ? index->dense_end().index : SIZE_MAX / kMaxChunkTokens;
+  const size_t key_bytes = placement.bytes() / placement.page_tokens;
+  size_t bytes = 0;
+  size_t products = 0;
   for (const SpanView& span : attention.spans) {
     const auto rows = attention.visible.subspan(span.first_row, span.rows);
-    if (!rows.empty()) keys_read += rows.back().end - rows.front().begin;
-    for (const KeyRange& keys : rows) keys_seen += keys.end - keys.begin;
+    if (rows.empty()) continue;
+    bytes += std::min(rows.back().end - rows.front().begin, most * rows.size()) * key_bytes;
+    for (const KeyRange& keys : rows)
+      products += 2 * std::min(keys.end - keys.begin, most) * attention.queries.width;
+    if (index == nullptr || rows.back().end <= most) continue;
+    const size_t blocks = rows.back().end / index->placement.block_tokens;
+    bytes += blocks / kIndexLanes * index->placement.tile_bytes();
+    products += blocks * rows.size() * index->queries.width;
   }
-  const size_t key_bytes = placement.bytes() / placement.page_tokens;
-  return {.bytes = static_cast<double>(keys_read * key_bytes),
-          .float_multiply_adds = static_cast<double>(2 * keys_seen * attention.queries.width)};
+  return {.bytes = static_cast<double>(bytes),
+          .float_multiply_adds = static_cast<double>(products)};
 }
 
 }  // namespace
@@ -40,6 +56,7 @@ Backend::Backend(const KernelTable& kernels, ThreadPool& pool, size_t max_rows, 
       thread_rows_(pool.threads() * Rows::stride_for(max_inputs) * sizeof(float)),
       matmul_(kernels, pool, max_rows, max_inputs, activations),
       attention_(kernels, pool),
+      index_(kernels, pool),
       recurrence_(kernels, pool) {}
 
 void Backend::perform(Operation operation, FunctionRef<void()> run, FunctionRef<Work()> count) {
@@ -70,10 +87,23 @@ void Backend::feed_forward(Rows input, const Norm* norm, const HiddenLayer& hidd
                            const Projection& down) {
   const auto run = [&] { matmul_.feed_forward(input, norm, hidden, down); };
   perform(Operation::kMlp, run, [&] {
+    return work_of(matmul_, {hidden, down.linear}, input.count);
+  });
+}
+
+void Backend::mix_experts(Rows input, Rows logits, const Routing& routing,
+                          std::span<const Expert> experts, Rows output) {
+  choices_.resize(input.count * routing.used);
+  for_rows(input.count, [&](size_t row, size_t /*thread*/) {
+    route(kernels_, routing, {logits[row], logits.width},
+          std::span(choices_).subspan(row * routing.used, routing.used));
+  });
+  const auto run = [&] { matmul_.mix_experts(input, experts, choices_, output); };
+  perform(Operation::kMlp, run, [&] {
+    std::vector<size_t> tokens(experts.size());
+    for (const ExpertChoice& choice : choices_) ++tokens[choice.expert];
     Work work;
-    for (const Linear* part : {hidden.gate, hidden.up, down.linear}) {
-      work += work_of(matmul_, part, input.count);
-    }
+    for (size_t i = 0; i < experts.size(); ++i) work += work_of(matmul_, experts[i], tokens[i]);
     return work;
   });
 }
@@ -105,8 +135,22 @@ void Backend::replay_drafts(std::span<const SpanView> spans) {
 }
 
 void Backend::attend(const Attention& attention) {
-  const auto run = [&] { attention_.run(attention); };
+  const auto run = [&] {
+    if (attention.index == nullptr) return attention_.run(attention);
+    index_.prepare(attention);
+    attention_.run(attention, attention.index->dense_end());
+    if (attention.queries.width == 0) return;
+    index_.select(attention, [&](std::span<const Selection> strip) {
+      attention_.run_selected(attention, strip);
+    });
+  };
   perform(Operation::kAttention, run, [&] { return work_of(attention); });
+}
+
+size_t Backend::most_scratch_bytes(size_t max_rows, size_t max_inputs, size_t threads) {
+  constexpr size_t kThreadBytes = 3 << 19;  // attention's partials and gathered keys
+  return MatmulDriver::scratch_bytes(max_rows, max_inputs) + kSelectionBytes +
+         threads * (kThreadBytes + 3 * Rows::stride_for(max_inputs) * sizeof(float));
 }
 
 void Backend::poison_scratch() {

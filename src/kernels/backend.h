@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "kernels/attention_driver.h"
+#include "kernels/index_driver.h"
 #include "kernels/kernel_table.h"
 #include "kernels/matmul_driver.h"
 #include "kernels/operations.h"
@@ -43,17 +44,40 @@ class Backend {
   void feed_forward(Rows input, const Norm* norm, const HiddenLayer& hidden,
                     const Projection& down);
 
+  // Each row becomes the weighted sum of the experts that its `logits` choose. Overwrites those.
+  void mix_experts(Rows input, Rows logits, const Routing& routing, std::span<const Expert> experts,
+                   Rows output);
+
   // Norms each `group` values of `input` alone. Groups have weights of their own, or all the same.
   enum class GroupWeights { kOwn, kShared };
   void normalise(Rows input, const Norm& norm, size_t group, GroupWeights weights, Rows output);
   // x *= activation(gate), which overwrites `gate`.
   void gate(Rows x, Rows gate, Activation activation);
+  // x *= sigmoid(gate), with one gate for each row.
+  void gate_rows(Rows x, Rows gate);
+  void activate(Rows x, Activation activation);
   // x = x_scale * x + y_scale * y.
   void blend(Rows x, float x_scale, Rows y, float y_scale);
   // output = factor * input.
   void scale(Rows input, float factor, Rows output);
   // x = cap * tanh(x / cap).
   void soft_cap(Rows x, float cap);
+
+  // Residual streams lie side by side in a row. This copies `input`, which may be the first, to
+  // each.
+  void repeat(Rows input, Rows streams);
+  // output = the mean of sigmoid(gates) * streams, added in order. Overwrites `gates`.
+  void mix_streams(Rows streams, Rows gates, Rows output);
+  // Each stream gains 2 * sigmoid(its gate) * input.
+  void inject(Rows input, Rows gates, Rows streams);
+  // With m = key . query / sqrt(width), each stream of `keys` becomes sigmoid(sign(m) sqrt|m|) *
+  // value.
+  void gate_by_match(Rows keys, Rows queries, Rows values);
+  // Every value of a row becomes its token plus 1, so that 0 can stand for none.
+  static void fill_tokens(std::span<const size_t> tokens, Rows output);
+  // `recent` has the last tokens in that form, the newest first. Each head's row follows the
+  // last's.
+  void look_up(const NgramTable& table, Rows recent, Rows output);
 
   void convolve(const Convolution& convolution, std::span<const SpanView> spans, Rows input,
                 Rows output);
@@ -72,6 +96,9 @@ class Backend {
     return kernels_.all_finite(values.data(), values.size());
   }
 
+  static size_t most_scratch_bytes(size_t max_rows, size_t max_inputs, size_t threads);
+  // What selecting keys has taken so far.
+  [[nodiscard]] size_t selection_bytes() const { return index_.scratch_bytes(); }
   void poison_scratch();
 
   // Adds the cost of each later operation to `profile`, unless it is null.
@@ -91,7 +118,9 @@ class Backend {
   Memory thread_rows_;  // one row for each thread
   MatmulDriver matmul_;
   AttentionDriver attention_;
+  IndexDriver index_;
   RecurrenceDriver recurrence_;
+  std::vector<ExpertChoice> choices_;
   Profile* profile_ = nullptr;
 };
 

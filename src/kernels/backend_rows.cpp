@@ -34,7 +34,9 @@ void Backend::fill_rotations(const RotaryFrequencies& rotary, std::span<const si
   for_rows(positions.size(), [&](size_t row, size_t /*thread*/) {
     for (size_t i = 0; i < pairs; ++i) {
       // The angle is rounded to float32, as it was when the models were trained.
-      const float angle = static_cast<float>(positions[row]) * rotary.frequencies[i];
+      const float angle =
+          static_cast<float>(positions[row] - std::min(positions[row], rotary.lag)) *
+          rotary.frequencies[i];
       const auto [sine, cosine] = maths::sine_cosine(angle);
       output[row][i] = static_cast<float>(cosine) * rotary.gain;
       output[row][pairs + i] = static_cast<float>(sine) * rotary.gain;
@@ -47,7 +49,7 @@ void Backend::normalise(Rows input, const Norm& norm, size_t group, GroupWeights
   for_rows(input.count, [&](size_t row, size_t /*thread*/) {
     Norm part = norm;
     for (size_t at = 0; at < input.width; at += group) {
-      if (weights == GroupWeights::kOwn) part.weight = norm.weight + at;
+      if (weights == GroupWeights::kOwn && at > 0) part.weight = norm.weight + at;
       apply_norm(kernels_, part, input[row] + at, group, output[row] + at);
     }
   });
@@ -55,8 +57,20 @@ void Backend::normalise(Rows input, const Norm& norm, size_t group, GroupWeights
 
 void Backend::gate(Rows x, Rows gate, Activation activation) {
   for_rows(x.count, [&](size_t row, size_t /*thread*/) {
-    activate(kernels_, activation, gate[row], x.width);
+    lockstep::activate(kernels_, activation, gate[row], x.width);
     kernels_.multiply_by(x[row], gate[row], x.width);
+  });
+}
+
+void Backend::gate_rows(Rows x, Rows gate) {
+  for_rows(x.count, [&](size_t row, size_t /*thread*/) {
+    kernels_.scale(x[row], maths::sigmoid(gate[row][0]), x.width);
+  });
+}
+
+void Backend::activate(Rows x, Activation activation) {
+  for_rows(x.count, [&](size_t row, size_t /*thread*/) {
+    lockstep::activate(kernels_, activation, x[row], x.width);
   });
 }
 

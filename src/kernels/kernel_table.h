@@ -49,6 +49,17 @@ struct RecurrenceStep {
   float rate;
 };
 
+// An indexer's keys are held in tiles of [width][kIndexLanes], with a block of tokens in each lane.
+inline constexpr size_t kIndexLanes = 8;
+inline constexpr size_t kSpareIndexTiles = 3;
+
+struct IndexQuery {
+  const float* heads;
+  size_t head_count;
+  size_t width;
+  bool is_half;  // the keys; otherwise they are float32
+};
+
 struct KernelTable {
   // sums[panel][token], kPanelRows wide and aligned, is that panel times that token's activations.
   using Multiply = void (*)(Panels panels, size_t inputs, const Operand& operand, size_t tokens,
@@ -93,6 +104,11 @@ struct KernelTable {
                          const SegmentQuery* queries, size_t count, float* partials);
   // Folds each of `later` into the same query's partial over the keys before it.
   void (*merge_partials)(const KvLayout& layout, float* earlier, const float* later, size_t count);
+
+  // A block's score adds, head by head, each chain of key * query that is above zero; so it is
+  // never NaN. kSpareIndexTiles more must be readable, and `scores` has room for one more.
+  void (*score_blocks)(const IndexQuery& query, const std::byte* const* tiles, size_t count,
+                       float* scores);
 
   // out[i] is a chain over the taps, oldest first, of weights[tap * count + i] * inputs[tap][i].
   void (*convolve)(const float* const* inputs, const float* weights, size_t taps, size_t count,

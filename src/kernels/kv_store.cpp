@@ -33,7 +33,32 @@ void round_to_q8_0(const KernelTable& kernels, const KvLayout& layout, float* he
   }
 }
 
+// `bytes` of each row, in pieces whose sizes the compiler knows.
+template <size_t kPiece = kTileKeys * sizeof(float)>
+void copy_columns(const std::byte* from, std::byte* to, size_t bytes, size_t rows, size_t stride) {
+  const size_t taken = bytes & kPiece;
+  for (size_t at = 0; taken > 0 && at < rows * stride; at += stride)
+    std::memcpy(to + at, from + at, kPiece);
+  if constexpr (kPiece > 1) copy_columns<kPiece / 2>(from + taken, to + taken, bytes, rows, stride);
+}
+
 }  // namespace
+
+void copy_keys_and_values(const KvLayout& layout, const std::byte* from, size_t from_slot,
+                          std::byte* to, size_t to_slot, size_t count) {
+  const auto copy_across = [&](size_t offset, size_t rows, size_t bytes) {
+    copy_columns(from + offset + from_slot * bytes, to + offset + to_slot * bytes, count * bytes,
+                 rows, kTileKeys * bytes);
+  };
+  const auto copy_along = [&](size_t offset, size_t bytes) {
+    std::memcpy(to + offset + to_slot * bytes, from + offset + from_slot * bytes, count * bytes);
+  };
+  copy_across(0, layout.head_width, layout.element_bytes);
+  copy_along(layout.values_offset, layout.padded_width * layout.element_bytes);
+  if (layout.blocks == 0) return;
+  copy_across(layout.key_scales_offset, layout.blocks, sizeof(Half));
+  copy_along(layout.value_scales_offset, layout.blocks * sizeof(Half));
+}
 
 void store_key_and_value(const KernelTable& kernels, const KvLayout& layout, float* key,
                          float* value, std::byte* tile, size_t slot) {

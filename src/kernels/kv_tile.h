@@ -27,7 +27,7 @@ struct KvLayout {
         head_width(width),
         padded_width(round_up(width, 16)),
         blocks(type == KvType::kQ8_0 ? divide_up(width, kBlockValues) : 0) {
-    const size_t element_bytes = type == KvType::kF32 ? 4 : type == KvType::kF16 ? 2 : 1;
+    element_bytes = type == KvType::kF32 ? 4 : type == KvType::kF16 ? 2 : 1;
     values_offset = round_up(head_width * kTileKeys * element_bytes, 64);
     key_scales_offset = values_offset + kTileKeys * padded_width * element_bytes;
     value_scales_offset = key_scales_offset + blocks * kTileKeys * sizeof(Half);
@@ -38,6 +38,7 @@ struct KvLayout {
   size_t head_width;
   size_t padded_width;  // the padding is written as zeros
   size_t blocks;
+  size_t element_bytes;
   size_t values_offset;
   size_t key_scales_offset;
   size_t value_scales_offset;

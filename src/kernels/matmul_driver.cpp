@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernels/matmul_tiles.h"
 #include "kernels/row_tasks.h"
 
 namespace lockstep {
@@ -10,23 +11,6 @@ namespace {
 
 // A batch's activations stay in the L2 cache while the panels stream past them.
 constexpr size_t kBatchBytes = 256 << 10;
-
-struct alignas(64) TileSums {
-  float values[kTileTokens * kPanelRows];
-};
-
-// Bunch b of n has the panels b, b + n, b + 2n and so on, so the next bunch continues each of its
-// streams. Calls `work(sums, token, first output, outputs)` for each panel and token of a tile.
-template <class Tile, class Work>
-void for_each_run(const Matrix& matrix, size_t bunches, const Tile& tile, float* sums,
-                  const Work& work) {
-  for (size_t first = tile.bunch * kPanelRows; first < matrix.outputs;
-       first += bunches * kPanelRows) {
-    for (size_t t = 0; t < tile.tokens; ++t, sums += kPanelRows) {
-      work(sums, tile.first_token + t, first, std::min(kPanelRows, matrix.outputs - first));
-    }
-  }
-}
 
 size_t panels_of(const Projection& projection) {
   return projection.linear != nullptr ? projection.linear->matrix.panels() : 0;
@@ -64,6 +48,8 @@ MatmulDriver::MatmulDriver(const KernelTable& kernels, ThreadPool& pool, size_t 
       input_(max_rows, max_inputs),
       reordered_input_(max_rows, max_inputs),
       hidden_(max_rows, max_inputs),
+      grouped_(kWaveVisits, max_inputs),
+      grouped_hidden_(kWaveVisits, max_inputs),
       thread_rows_(2 * pool.threads() * Rows::stride_for(max_inputs) * sizeof(float)),
       readers_(pool.threads()) {}
 
@@ -204,8 +190,33 @@ void MatmulDriver::project(Rows input, const Norm* norm, std::span<const Project
   }
 }
 
-// A panel holds whole activation blocks, so the hidden layer is quantised as it is made, unless
-// `down` wants it in another order.
+// A panel holds whole activation blocks, so the hidden layer is quantised as it is made.
+void MatmulDriver::fill_hidden(const HiddenLayer& layer, size_t bunches, const Operand& operand,
+                               const Operand& up_operand, const Tile& tile, const Operand& hidden) {
+  TileSums gates;
+  const size_t filled = multiply(*layer.gate, bunches, operand, tile, gates.values);
+  if (layer.limit != 0)
+    kernels_.limit(gates.values, -std::numeric_limits<float>::infinity(), layer.limit, filled);
+  activate(kernels_, layer.activation, gates.values, filled);
+  if (layer.up != nullptr) {
+    TileSums ups;
+    multiply(*layer.up, bunches, up_operand, tile, ups.values);
+    if (layer.limit != 0) kernels_.limit(ups.values, -layer.limit, layer.limit, filled);
+    kernels_.multiply_by(gates.values, ups.values, filled);
+  }
+  const auto keep = [&](const float* run, size_t token, size_t first, size_t count) {
+    if (hidden.floats != nullptr) {
+      std::copy_n(run, count, hidden.floats + token * hidden.float_stride + first);
+    }
+    if (hidden.blocks != nullptr) {
+      ActivationBlock* blocks = hidden.blocks + first / kBlockValues * hidden.block_stride;
+      kernels_.quantise(run, count, blocks + token, hidden.block_stride);
+    }
+  };
+  for_each_run(layer.gate->matrix, bunches, tile, gates.values, keep);
+}
+
+// The hidden layer stays in floats if `down` wants it in another order.
 void MatmulDriver::feed_forward(Rows input, const Norm* norm, const HiddenLayer& layer,
                                 const Projection& down) {
   const Matrix& gate = layer.gate->matrix;
@@ -222,33 +233,21 @@ void MatmulDriver::feed_forward(Rows input, const Norm* norm, const HiddenLayer&
 
   const size_t bunches = divide_up(gate.panels(), streams_for(needs, input.count, gate.panels()));
   for_each_tile(needs, input.count, gate.inputs, bunches, [&](const Tile& tile) {
-    TileSums gates;
-    const size_t filled = multiply(*layer.gate, bunches, operand, tile, gates.values);
-    if (layer.limit != 0)
-      kernels_.limit(gates.values, -std::numeric_limits<float>::infinity(), layer.limit, filled);
-    activate(kernels_, layer.activation, gates.values, filled);
-    if (layer.up != nullptr) {
-      TileSums ups;
-      multiply(*layer.up, bunches, up_operand, tile, ups.values);
-      if (layer.limit != 0) kernels_.limit(ups.values, -layer.limit, layer.limit, filled);
-      kernels_.multiply_by(gates.values, ups.values, filled);
-    }
-    const auto keep = [&](const float* run, size_t token, size_t first, size_t count) {
-      if (hidden.floats != nullptr) {
-        std::copy_n(run, count, hidden.floats + token * hidden.float_stride + first);
-      } else {
-        ActivationBlock* blocks = hidden.blocks + first / kBlockValues * hidden.block_stride;
-        kernels_.quantise(run, count, blocks + token, hidden.block_stride);
-      }
-    };
-    for_each_run(gate, bunches, tile, gates.values, keep);
+    fill_hidden(layer, bunches, operand, up_operand, tile, hidden);
   });
   if (down_needs.order == nullptr) return multiply_all(hidden, down_needs, input.count, {&down, 1});
   project({hidden.floats, input.count, gate.outputs, hidden.float_stride}, nullptr, {&down, 1});
 }
 
+size_t MatmulDriver::scratch_bytes(size_t max_rows, size_t max_inputs) {
+  return (3 * block_stride_for(max_rows) + 2 * block_stride_for(kWaveVisits)) *
+         (Rows::stride_for(max_inputs) * sizeof(float) +
+          divide_up(max_inputs, kBlockValues) * sizeof(ActivationBlock));
+}
+
 void MatmulDriver::poison_scratch() {
-  for (const OperandSpace* space : {&input_, &reordered_input_, &hidden_}) {
+  for (const OperandSpace* space :
+       {&input_, &reordered_input_, &hidden_, &grouped_, &grouped_hidden_}) {
     space->floats.poison();
     space->blocks.poison();
   }

@@ -21,6 +21,9 @@ class MatmulDriver {
   // As in Backend.
   void project(Rows input, const Norm* norm, std::span<const Projection> projections);
   void feed_forward(Rows input, const Norm* norm, const HiddenLayer& layer, const Projection& down);
+  // `choices` has equally many for each row.
+  void mix_experts(Rows input, std::span<const Expert> experts,
+                   std::span<const ExpertChoice> choices, Rows output);
 
   // The exact values of one output's weights.
   void read_row(const Matrix& matrix, size_t output, float* values, size_t thread);
@@ -28,6 +31,7 @@ class MatmulDriver {
   [[nodiscard]] bool takes_blocks(const Matrix& matrix) const {
     return lockstep::takes_blocks(matrix.type, activations_);
   }
+  static size_t scratch_bytes(size_t max_rows, size_t max_inputs);
   void poison_scratch();
 
  private:
@@ -56,6 +60,26 @@ class MatmulDriver {
     size_t thread;
   };
 
+  // A token's use of one expert.
+  struct Visit {
+    size_t token;
+    float weight;
+  };
+  // One expert's consecutive visits in a wave.
+  struct Share {
+    const Expert* expert;
+    size_t first;
+    size_t visits;
+  };
+  struct Wave {
+    Needs needs;
+    Needs down_needs;
+    size_t first_visit = 0;
+    size_t visits = 0;
+    std::vector<Share> shares;
+  };
+  static constexpr size_t kWaveVisits = 4 * kTileTokens;
+
   [[nodiscard]] Needs needs_of(const Linear& linear, Needs others) const;
   Operand prepare(Rows input, const Norm* norm, const Needs& needs, const OperandSpace& space);
   [[nodiscard]] size_t streams_for(const Needs& needs, size_t tokens, size_t panels) const;
@@ -65,6 +89,10 @@ class MatmulDriver {
                   float* sums);
   void multiply_all(const Operand& operand, const Needs& needs, size_t tokens,
                     std::span<const Projection> projections);
+  void fill_hidden(const HiddenLayer& layer, size_t bunches, const Operand& operand,
+                   const Operand& up_operand, const Tile& tile, const Operand& hidden);
+  Operand group(const Wave& wave, const Operand& input, size_t width);
+  void run_wave(const Wave& wave, const Operand& input, size_t width, Rows output);
 
   KernelTable kernels_;
   ThreadPool& pool_;
@@ -74,8 +102,12 @@ class MatmulDriver {
   OperandSpace input_;
   OperandSpace reordered_input_;  // for an `up` whose order is not its gate's
   OperandSpace hidden_;
+  OperandSpace grouped_;  // a wave of experts' inputs
+  OperandSpace grouped_hidden_;
   Memory thread_rows_;  // two rows for each thread
   std::vector<PanelReader> readers_;
+  std::vector<Visit> visits_;  // by expert
+  std::vector<size_t> ends_;   // of each expert's visits
 };
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "base/memory.h"
 #include "kernels/kernel_table.h"
@@ -32,7 +33,7 @@ struct Rows {
 };
 
 struct Norm {
-  enum class Kind { kRms, kLayer };
+  enum class Kind { kRms, kLayer, kNone };
 
   Kind kind = Kind::kRms;
   float epsilon = 0;
@@ -70,10 +71,53 @@ struct HiddenLayer {
   float limit = 0;  // unless it is 0, gate(x) is kept below it, and up(x) within it either way
 };
 
-// Rotary angles are position * frequency; the cosines and sines are multiplied by `gain`.
+struct Expert {
+  HiddenLayer hidden;
+  const Linear* down;
+};
+
+inline constexpr size_t kMaxExperts = 4096;
+
+// A token goes to the `used` experts with the best scores plus bias, within the best groups. Their
+// weights are their scores: the softmax of the router's logits, or each one's sigmoid.
+struct Routing {
+  size_t used;
+  bool normalises = true;  // the weights, to a sum of 1, before the scale
+  float scale = 1;
+  bool by_sigmoid = false;
+  const float* bias = nullptr;  // optional, and finite
+  size_t groups = 1;
+  size_t groups_used = 1;
+};
+
+struct ExpertChoice {
+  uint32_t expert;
+  float weight;
+};
+
+// Rows for hashed n-grams. The hash of the last n tokens is the exclusive or of each times its
+// multiplier. From an end token back, and before the first, every token counts as the end token.
+struct NgramTable {
+  struct Head {
+    int64_t first_row;
+    int64_t rows;
+  };
+  struct Shard {
+    Table table;
+    size_t first_row;
+  };
+
+  std::vector<int64_t> multipliers;  // the newest token's first
+  std::vector<Head> heads;           // equally many for each n, from 2 up
+  std::vector<Shard> shards;
+  uint64_t end_token;
+};
+
+// Rotary angles are (position - lag) * frequency; the cosines and sines are multiplied by `gain`.
 struct RotaryFrequencies {
   std::span<const float> frequencies;
   float gain = 1;
+  size_t lag = 0;
 };
 
 // The pages of one kind that a sequence holds.
@@ -96,6 +140,9 @@ struct SpanView {
   size_t draft_rows = 0;
 
   [[nodiscard]] size_t certain_rows() const { return rows - draft_rows; }
+  [[nodiscard]] size_t rows_before(Position position) const {
+    return std::clamp(position, start, start + rows).index - start.index;
+  }
 };
 
 // Where one layer's tiles lie in each page: by head, then by position.
@@ -120,6 +167,50 @@ struct KvPlacement {
   }
 };
 
+// Where one indexer's tiles lie in each page. A block belongs to the page of its last token.
+struct IndexPlacement {
+  size_t width;
+  size_t block_tokens;
+  size_t page_tokens;
+  size_t offset;
+  bool is_half;
+
+  [[nodiscard]] size_t first_block(size_t page) const { return page * page_tokens / block_tokens; }
+  [[nodiscard]] size_t page_tiles() const {
+    return divide_up(page_tokens, block_tokens * kIndexLanes);
+  }
+  [[nodiscard]] size_t tile_bytes() const {
+    return round_up(width * kIndexLanes * (is_half ? sizeof(Half) : sizeof(float)), 64);
+  }
+  template <class Byte>
+  [[nodiscard]] Byte* tile(Byte* page, size_t index) const {
+    return page + offset + index * tile_bytes();
+  }
+};
+
+// Selects for each query the keys of its best whole blocks, and of the unfinished one.
+struct KeyIndex {
+  Rows queries;  // the heads, side by side; no width where the rows are only stored
+  Rows pooled;   // for each row, the mean of the raw keys of a block that would end with it
+  const Norm* query_norm;
+  const Norm* key_norm;
+  Rows block_rotations;  // at the position where that block would start
+  size_t budget_blocks;
+  IndexPlacement placement;
+
+  // Before this position, the budget covers every key.
+  [[nodiscard]] Position dense_end() const {
+    return {(budget_blocks + 1) * placement.block_tokens - 1};
+  }
+};
+
+// The keys that one row may attend to, as far as it sees them. They ascend, and none is repeated.
+struct Selection {
+  const SpanView* span;
+  size_t row;
+  std::span<const uint32_t> keys;
+};
+
 // Norms and rotates the queries and keys, stores the keys and values, then replaces each query by
 // its attention over the keys that it sees. With queries of no width, it only stores.
 struct Attention {
@@ -133,17 +224,21 @@ struct Attention {
   KvPlacement placement;
   std::span<const SpanView> spans;
   std::span<const KeyRange> visible;  // for each row, by absolute position
+  const KeyIndex* index = nullptr;    // optional
 };
 
 inline constexpr size_t kMaxTaps = 16;
 
-// A causal convolution of each channel. Its state is the last `taps - 1` inputs.
+// A causal convolution of each channel. Its state is the last kept() inputs.
 struct Convolution {
   const float* weights;  // [taps][channels]
   const float* bias;     // optional
   size_t taps;
   Activation activation;
   size_t state_offset;  // in floats
+  size_t dilation = 1;  // the distance between taps
+
+  [[nodiscard]] size_t kept() const { return (taps - 1) * dilation; }
 };
 
 // A causal convolution within a span, with no state. Each row adds weights of its own to `weights`,

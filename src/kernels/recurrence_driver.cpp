@@ -67,14 +67,14 @@ void run_strip(const KernelTable& kernels, const Recurrence& recurrence, const S
 
 // Item i of the inputs in a convolution's state, followed by the span's own.
 float* history(const Convolution& convolution, const SpanView& span, Rows input, size_t i) {
-  const size_t kept = convolution.taps - 1;
+  const size_t kept = convolution.kept();
   return i < kept ? span.recurrent + convolution.state_offset + i * input.width
                   : input[span.first_row + i - kept];
 }
 
 void advance_history(const Convolution& convolution, std::span<const SpanView> spans, Rows input) {
   for (const SpanView& span : spans) {
-    for (size_t i = 0; span.certain_rows() > 0 && i + 1 < convolution.taps; ++i) {
+    for (size_t i = 0; span.certain_rows() > 0 && i < convolution.kept(); ++i) {
       std::copy_n(history(convolution, span, input, span.certain_rows() + i), input.width,
                   history(convolution, span, input, i));
     }
@@ -90,7 +90,8 @@ void RecurrenceDriver::convolve(const Convolution& convolution, std::span<const 
     const SpanView& span = span_of_row(spans, row);
     const float* taps[kMaxTaps];
     for (size_t tap = 0; tap < convolution.taps; ++tap)
-      taps[tap] = history(convolution, span, input, row - span.first_row + tap);
+      taps[tap] =
+          history(convolution, span, input, row - span.first_row + tap * convolution.dilation);
     kernels_.convolve(taps, convolution.weights, convolution.taps, input.width, output[row]);
     if (convolution.bias != nullptr) kernels_.add(output[row], convolution.bias, input.width);
     activate(kernels_, convolution.activation, output[row], input.width);

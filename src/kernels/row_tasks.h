@@ -42,9 +42,21 @@ inline void activate(const KernelTable& kernels, Activation activation, float* x
 
 inline void apply_norm(const KernelTable& kernels, const Norm& norm, const float* x, size_t width,
                        float* out) {
+  if (norm.kind == Norm::Kind::kNone) {
+    if (out != x) std::copy_n(x, width, out);
+    return;
+  }
   const auto kernel = norm.kind == Norm::Kind::kRms ? kernels.rms_norm : kernels.layer_norm;
   kernel(x, norm.weight, norm.epsilon, width, out);
   if (norm.bias != nullptr) kernels.add(out, norm.bias, width);
+}
+
+// Norms a query or a key, if there is a norm, and turns it by its row of `rotations`.
+inline void orient_head(const KernelTable& kernels, const Norm* norm, Rows rotations, size_t row,
+                        float* head, size_t width) {
+  if (norm != nullptr) apply_norm(kernels, *norm, head, width, head);
+  const size_t pairs = rotations.width / 2;
+  if (pairs > 0) kernels.rotate(head, rotations[row], rotations[row] + pairs, pairs);
 }
 
 }  // namespace lockstep

@@ -130,6 +130,27 @@ bool KernelComparison::attention_agrees(const KvLayout& layout, std::span<const 
   return same_partials(layout, found.data(), expected.data(), pairs);
 }
 
+bool KernelComparison::index_scores_agree(size_t heads, size_t width, size_t tiles, bool is_half) {
+  const std::vector<float> vectors = random_floats(heads * width, 1);
+  std::vector<float> keys = random_floats(tiles * width * kIndexLanes, 1);
+  keys[1] = NAN;
+  std::vector<Half> halves(keys.size());
+  std::transform(keys.begin(), keys.end(), halves.begin(), to_half);
+  std::vector<const std::byte*> list;
+  for (size_t tile = 0; tile < tiles + kSpareIndexTiles; ++tile) {
+    const size_t at = tile % tiles * width * kIndexLanes;
+    list.push_back(is_half ? reinterpret_cast<std::byte*>(&halves[at])
+                           : reinterpret_cast<std::byte*>(&keys[at]));
+  }
+  const auto scores_by = [&](const KernelTable& table) {
+    std::vector<float> scores((tiles + 1) * kIndexLanes, NAN);
+    table.score_blocks({vectors.data(), heads, width, is_half}, list.data(), tiles, scores.data());
+    scores.resize(tiles * kIndexLanes);
+    return scores;
+  };
+  return same_bits(scores_by(kernels_), scores_by(definitions_));
+}
+
 bool KernelComparison::recurrence_agrees(size_t key_width, size_t tokens, bool by_delta_rule) {
   const std::vector<float> vectors = random_floats((tokens + 1) * key_width, 0.5f);
   std::vector<RecurrenceStep> steps;
@@ -222,6 +243,8 @@ void self_check(const KernelTable& kernels, std::span<const WeightType> types,
   for (const bool by_delta_rule : {false, true}) {
     require(comparison.recurrence_agrees(9, 3, by_delta_rule), "recurrence");
   }
+  for (const bool is_half : {false, true})
+    require(comparison.index_scores_agree(7, 9, 3, is_half), "indexer");
   constexpr KeyRange kQueries[] = {{0, 40}, {0, 41}, {3, 70}, {17, 33}, {20, 35}, {1, 66}, {0, 0}};
   for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
     require(comparison.attention_agrees({type, 72}, kQueries), "attention");

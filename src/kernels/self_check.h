@@ -26,6 +26,7 @@ class KernelComparison {
   bool matmul_agrees(const Matrix& matrix, std::vector<float> floats, Activations activations);
   bool attention_agrees(const KvLayout& layout, std::span<const KeyRange> queries);
 
+  bool index_scores_agree(size_t heads, size_t width, size_t tiles, bool is_half);
   bool recurrence_agrees(size_t key_width, size_t tokens, bool by_delta_rule);
 
   // The name of a row operation that differs on `x`; empty if there is none.

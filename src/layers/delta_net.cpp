@@ -35,7 +35,7 @@ void DeltaNet::run(const StepRows& step, Rows residual) const {
   norm_heads(inputs.keys, parts_.key_norm, recurrence.key_width);
   backend.recur(recurrence, step.spans, inputs);
   norm_heads(inputs.values, parts_.output_norm, recurrence.value_width);
-  backend.gate(inputs.values, gate, Activation::kSilu);
+  backend.gate(inputs.values, gate, parts_.gate_activation);
   parts_.branch.join_from(step, inputs.values, parts_.output, residual);
 }
 

@@ -17,6 +17,7 @@ struct DeltaNetParts {
   Norm output_norm;
   Recurrence recurrence;
   const Linear* output;
+  Activation gate_activation = Activation::kSilu;
 };
 
 class DeltaNet final : public Layer {

@@ -12,12 +12,13 @@ namespace lockstep {
 struct StepRows {
   Backend& backend;
   std::span<const SpanView> spans;
+  std::span<const size_t> tokens;
   std::span<const size_t> positions;
   std::span<KeyRange> visible;  // scratch, one for each row
   Rows rotations;               // every rotary table's, side by side
   Rows embeddings;              // if the model keeps them
   Rows features;                // what a drafter is given of its target's hidden states
-  Rows branch;                  // scratch, as wide as the residual stream
+  Rows branch;                  // scratch, as wide as one residual stream
   Rows scratch;                 // as wide as the widest Layer::scratch_width()
 };
 
@@ -31,6 +32,7 @@ class Columns {
     return rows_.columns(used_ - width, width);
   }
   Rows take(const Linear* linear) { return take(linear->matrix.outputs); }
+  Rows rest() { return take(rows_.width - used_); }
 
  private:
   Rows rows_;
@@ -43,11 +45,14 @@ struct Branch {
   Norm norm;
   std::optional<Norm> post_norm;
   float scale = 1;
+  bool replaces = false;  // its input, for a layer whose caller does both
+
+  static Branch bare() { return {.norm = {Norm::Kind::kNone}, .replaces = true}; }
 
   // Calls `project` with the branch's last projection, and adds what that gives to the stream.
   template <class Project>
   void join(const StepRows& step, const Linear* last, Rows residual, const Project& project) const {
-    if (!post_norm) return project(Projection{last, residual, true, scale});
+    if (!post_norm) return project(Projection{last, residual, !replaces, scale});
     const Rows output = step.branch.slice(0, residual.count);
     project(Projection{last, output});
     step.backend.normalise(output, *post_norm, output.width, Backend::GroupWeights::kOwn, output);

@@ -9,6 +9,7 @@ namespace lockstep {
 struct Rotary {
   std::vector<float> frequencies;  // one for each pair; none for a model without rotation
   float gain = 1;                  // on the cosines and sines
+  size_t lag = 0;                  // it turns as for the position this many before
 };
 
 // theta^(-2i / width).

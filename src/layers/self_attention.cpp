@@ -4,7 +4,19 @@
 
 namespace lockstep {
 
-void SelfAttentionParts::attend(const StepRows& step, Rows queries, Rows keys, Rows values) const {
+KeyIndex IndexerParts::prepare(const StepRows& step, Rows queries, Rows keys, Rows pooled) const {
+  step.backend.convolve(pooling, step.spans, keys, pooled);
+  return {.queries = queries,
+          .pooled = pooled,
+          .query_norm = &query_norm,
+          .key_norm = &key_norm,
+          .block_rotations = step.rotations.columns(block_rotary.first, block_rotary.width),
+          .budget_blocks = budget_blocks,
+          .placement = placement};
+}
+
+void SelfAttentionParts::attend(const StepRows& step, Rows queries, Rows keys, Rows values,
+                                const KeyIndex* index) const {
   step.backend.attend({.queries = queries,
                        .keys = keys,
                        .values = values,
@@ -14,44 +26,58 @@ void SelfAttentionParts::attend(const StepRows& step, Rows queries, Rows keys, R
                        .scale = scale,
                        .placement = placement,
                        .spans = step.spans,
-                       .visible = step.visible});
+                       .visible = step.visible,
+                       .index = index});
 }
 
 void SelfAttentionParts::store(const StepRows& step, Rows input, const Norm* norm) const {
   Columns scratch(step.scratch);
   const Rows keys = scratch.take(key);
   const Rows values = scratch.take(value);
-  step.backend.project(input, norm, {{key, keys}, {value, values}});
-  attend(step, scratch.take(size_t{0}), keys, values);
+  const Projection raw = {indexer ? indexer->key : nullptr,
+                          indexer ? scratch.take(indexer->key) : Rows()};
+  step.backend.project(input, norm, {{key, keys}, {value, values}, raw});
+  const Rows none = keys.columns(0, 0);
+  std::optional<KeyIndex> index;
+  if (indexer) index = indexer->prepare(step, none, raw.output, scratch.take(indexer->key));
+  attend(step, none, keys, values, index ? &*index : nullptr);
 }
 
 size_t SelfAttention::scratch_width() const {
   return (parts_.gate != nullptr ? 2 : 1) * parts_.query->matrix.outputs +
-         2 * parts_.key->matrix.outputs;
+         2 * parts_.key->matrix.outputs + (parts_.indexer ? parts_.indexer->scratch_width() : 0);
 }
 
 void SelfAttention::run(const StepRows& step, Rows residual) const {
   Backend& backend = step.backend;
   Columns scratch(step.scratch);
-  const Projection query = {parts_.query, scratch.take(parts_.query)};
-  const Projection key = {parts_.key, scratch.take(parts_.key)};
-  const Projection value = {parts_.value, scratch.take(parts_.value)};
-  const Projection gate = {parts_.gate,
-                           parts_.gate != nullptr ? scratch.take(parts_.gate) : Rows()};
+  const auto into_scratch = [&](const Linear* linear) {
+    return Projection{linear, linear != nullptr ? scratch.take(linear) : Rows()};
+  };
+  const std::optional<IndexerParts>& indexer = parts_.indexer;
+  const Projection query = into_scratch(parts_.query);
+  const Projection key = into_scratch(parts_.key);
+  const Projection value = into_scratch(parts_.value);
+  const Projection gate = into_scratch(parts_.gate);
+  const Projection index_query = into_scratch(indexer ? indexer->query : nullptr);
+  const Projection raw = into_scratch(indexer ? indexer->key : nullptr);
   const Norm& norm = parts_.branch.norm;
   if (parts_.input_share) {
     backend.normalise(residual, norm, residual.width, Backend::GroupWeights::kOwn, step.branch);
-    backend.project(step.branch, nullptr, {query, key, gate});
+    backend.project(step.branch, nullptr, {query, key, gate, index_query, raw});
     backend.blend(step.branch, *parts_.input_share, step.embeddings, 1 - *parts_.input_share);
     backend.project(step.branch, nullptr, {value});
   } else {
-    backend.project(residual, &norm, {query, key, value, gate});
+    backend.project(residual, &norm, {query, key, value, gate, index_query, raw});
   }
 
   for (size_t row = 0; row < residual.count; ++row) {
     step.visible[row] = visible_keys(Position{step.positions[row]}, parts_.window);
   }
-  parts_.attend(step, query.output, key.output, value.output);
+  std::optional<KeyIndex> index;
+  if (indexer)
+    index = indexer->prepare(step, index_query.output, raw.output, scratch.take(raw.linear));
+  parts_.attend(step, query.output, key.output, value.output, index ? &*index : nullptr);
   if (parts_.gate != nullptr) backend.gate(query.output, gate.output, Activation::kSigmoid);
   parts_.branch.join_from(step, query.output, parts_.output, residual);
 }

@@ -1,5 +1,5 @@
-// The attention branch: causal, perhaps within a window, with grouped heads, over paged keys and
-// values.
+// The attention branch: causal, perhaps within a window or an indexer's selection, with grouped
+// heads, over paged keys and values.
 #pragma once
 
 #include <optional>
@@ -12,6 +12,22 @@ namespace lockstep {
 struct RotaryColumns {
   size_t first = 0;
   size_t width = 0;
+};
+
+struct IndexerParts {
+  const Linear* query;
+  const Linear* key;
+  Norm query_norm;  // for each head
+  Norm key_norm;
+  // The mean of the last raw keys. Its state is the unfinished block.
+  Convolution pooling;
+  RotaryColumns block_rotary;
+  size_t budget_blocks;
+  IndexPlacement placement;
+
+  [[nodiscard]] size_t scratch_width() const { return query->matrix.outputs + 2 * placement.width; }
+  // With queries of no width, for rows that are only stored.
+  KeyIndex prepare(const StepRows& step, Rows queries, Rows keys, Rows pooled) const;
 };
 
 struct SelfAttentionParts {
@@ -29,9 +45,11 @@ struct SelfAttentionParts {
   float scale;
   size_t window = 0;
   KvPlacement placement;
+  std::optional<IndexerParts> indexer;
 
   // Over the keys in `step.visible`.
-  void attend(const StepRows& step, Rows queries, Rows keys, Rows values) const;
+  void attend(const StepRows& step, Rows queries, Rows keys, Rows values,
+              const KeyIndex* index = nullptr) const;
   // Projects and stores keys and values, and nothing else.
   void store(const StepRows& step, Rows input, const Norm* norm) const;
 };

@@ -1,5 +1,6 @@
 // The one place that decides which keys a query sees. Only absolute positions enter: never a row's
-// index in its step, the number of keys stored or a cache's capacity.
+// index in its step, the number of keys stored or a cache's capacity. A selection of keys is
+// intersected with this range, and can only narrow it.
 #pragma once
 
 #include "kernels/kv_tile.h"

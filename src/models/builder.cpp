@@ -1,6 +1,7 @@
 #include "models/builder.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/message_text.h"
@@ -77,7 +78,8 @@ const StoredTensor& ModelBuilder::take(const std::string& name, const std::vecto
     fail(ErrorKind::kUnsupported, "tensor '{}' is packed, which only a linear layer may be", name);
   }
   if (without_ones(stored.shape) != without_ones(shape) ||
-      (is_quantised(*stored.type) && stored.shape != shape)) {
+      (is_quantised(*stored.type) &&
+       (stored.shape.empty() || stored.shape.back() != shape.back()))) {
     fail(ErrorKind::kCorrupt, "by the settings, tensor '{}' should have shape [{}], but has [{}]",
          name, list_text(shape), list_text(stored.shape));
   }
@@ -154,6 +156,40 @@ const Linear* ModelBuilder::linear(const Name& name, const MatrixShape& shape, B
   return &linear;
 }
 
+const Linear* ModelBuilder::exact_linear(const Name& name, const MatrixShape& shape) {
+  return &add_matrix(
+      take(full_name(name, ".weight"), {shape.outputs, shape.inputs}, Packed::kAccepted), shape,
+      Quant::kNone);
+}
+
+const Linear* ModelBuilder::stacked_linear(const Name& name, size_t index, size_t count,
+                                           MatrixShape shape) {
+  const size_t rows = std::max(shape.outputs, shape.stored_outputs);
+  shape.order.first += index * rows;
+  return &add_matrix(take(full_name(name, ""), {count, rows, shape.inputs}), shape,
+                     model_.options.quant);
+}
+
+std::vector<int64_t> ModelBuilder::integers(const Name& name, size_t count) {
+  const std::string full = full_name(name, "");
+  const auto found = checkpoint_.tensors.find(full);
+  std::vector<int64_t> values(count);
+  if (found == checkpoint_.tensors.end() || found->second.type_name != "I64" ||
+      found->second.bytes.size() != count * sizeof(int64_t)) {
+    fail(ErrorKind::kCorrupt, "the settings call for tensor '{}', with {} values of I64", full,
+         count);
+  }
+  std::memcpy(values.data(), found->second.bytes.data(), found->second.bytes.size());
+  used_.insert(full);
+  return values;
+}
+
+size_t ModelBuilder::rows_of(const Name& name) const {
+  const auto found = checkpoint_.tensors.find(full_name(name, ""));
+  return found == checkpoint_.tensors.end() || found->second.shape.empty() ? 0
+                                                                           : found->second.shape[0];
+}
+
 const float* ModelBuilder::bias(const Name& name, const MatrixShape& shape, Bias bias) {
   const Name full = name + Name{".bias", ".bias"};
   if (bias == Bias::kNone || (bias == Bias::kIfPresent && !has_tensor(full))) return nullptr;
@@ -197,6 +233,14 @@ KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width, size_t wi
   const KvPlacement placement{
       {model_.options.kv, head_width}, kv_heads, state.page_tokens, bytes, window > 0};
   bytes += placement.bytes();
+  return placement;
+}
+
+IndexPlacement ModelBuilder::place_index(size_t width, size_t block_tokens) {
+  StateLayout& state = model_.state;
+  const IndexPlacement placement = {width, block_tokens, state.page_tokens, state.page_bytes,
+                                    model_.options.kv != KvType::kF32};
+  state.page_bytes += placement.page_tiles() * placement.tile_bytes();
   return placement;
 }
 

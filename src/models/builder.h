@@ -38,15 +38,22 @@ class ModelBuilder {
   void borrow_embedding_and_head(const Model& target, std::string prefix);
 
   const Linear* linear(const Name& name, const MatrixShape& shape, Bias bias = Bias::kNone);
+  // One that --quant leaves alone, since it makes choices.
+  const Linear* exact_linear(const Name& name, const MatrixShape& shape);
+  // One of `count` that a tensor stacks. This takes the tensor's full name.
+  const Linear* stacked_linear(const Name& name, size_t index, size_t count, MatrixShape shape);
   // The bias that a flag in config.json asks for. GGUF has no such flags.
   [[nodiscard]] Bias bias_if(const std::string& flag, bool by_default = false) const;
   // Null if there is none.
   const float* bias(const Name& name, const MatrixShape& shape, Bias bias);
   Norm norm(const Name& name, Norm::Kind kind, size_t width, double epsilon);
-  // These four take a tensor's full name. Dimensions of 1 do not count in its shape.
+  // These take a tensor's full name. Dimensions of 1 do not count in its shape.
   Table table(const Name& name, size_t rows, size_t width);
   std::vector<float> read(const Name& name, const std::vector<size_t>& shape);
   const float* vector(const Name& name, size_t count) { return keep(read(name, {count})); }
+  std::vector<int64_t> integers(const Name& name, size_t count);
+  // Its outermost extent; 0 if there is no such tensor.
+  [[nodiscard]] size_t rows_of(const Name& name) const;
   [[nodiscard]] bool has_tensor(const Name& name) const;
   const float* keep(std::vector<float> values) {
     return model_.weights->add_vector(std::move(values));
@@ -54,6 +61,7 @@ class ModelBuilder {
 
   // Room in each page for one more attention layer, which sees `window` keys, or all for 0.
   KvPlacement place_kv(size_t kv_heads, size_t head_width, size_t window = 0);
+  IndexPlacement place_index(size_t width, size_t block_tokens);
   // Room in the recurrent state, as an offset in floats.
   size_t place_recurrent(size_t floats);
   RotaryColumns add_rotary(Rotary rotary);

@@ -1,5 +1,6 @@
 #include "models/dense_decoder.h"
 
+#include "models/expert_parts.h"
 #include "models/rotary_settings.h"
 
 namespace lockstep {
@@ -21,7 +22,11 @@ void build_dense_decoder(ModelBuilder& builder, DenseDecoder design) {
         has_window(builder.settings(), design.windows, index) ? decoder.window() : 0;
     builder.add_layer<SelfAttention>(
         decoder.attention(index, decoder.mixer_branch(index), design.attention));
-    builder.add_layer<Mlp>(decoder.mlp(index, decoder.mlp_branch(index), design.mlp_bias));
+    const Branch branch = decoder.mlp_branch(index);
+    builder.model().layers.push_back(
+        design.may_have_experts
+            ? read_qwen_feed_forward(builder, decoder, index, branch)
+            : std::make_unique<Mlp>(decoder.mlp(index, branch, design.mlp_bias)));
   }
   decoder.finish();
 }

@@ -19,6 +19,7 @@ struct DenseDecoder {
   AttentionDesign attention;
   Windows windows = Windows::kNone;
   Bias mlp_bias = Bias::kNone;
+  bool may_have_experts = false;  // Qwen's, in place of any MLP
 };
 
 void build_dense_decoder(ModelBuilder& builder, DenseDecoder design);

@@ -37,7 +37,7 @@ std::vector<size_t> read_taps(const Settings& settings, size_t layers, const Mod
     fail(ErrorKind::kInvalidArgument, "the drafter reads layer {}, but the model has {} layers", id,
          target.blocks);
   }
-  if (target.layers.size() % target.blocks != 0)
+  if (target.layers.size() % target.blocks != 0 || target.final_mixer)
     fail(ErrorKind::kUnsupported, "Lockstep cannot tell this model's layers apart for a drafter");
   return {ids.begin(), ids.end()};
 }

@@ -1,6 +1,7 @@
-// Granite 4.0 without experts: Mamba-2 and attention, with four scalar multipliers.
+// Granite 4.0: Mamba-2 and attention, with four scalar multipliers, and perhaps experts.
 #include "models/architectures.h"
 #include "models/decoder.h"
+#include "models/expert_parts.h"
 #include "models/recurrent_parts.h"
 #include "models/rotary_settings.h"
 
@@ -21,8 +22,8 @@ MambaSettings granite_mamba_settings(const ModelBuilder& builder, const Decoder&
 }
 
 // Safetensors holds the gate and the up projection in one tensor.
-MlpParts read_mlp(ModelBuilder& builder, const Decoder& decoder, size_t index,
-                  const Branch& branch) {
+Expert read_mlp(ModelBuilder& builder, const Decoder& decoder, size_t index,
+                const std::string& suffix) {
   const Settings& settings = builder.settings();
   const Name shared_width = {"shared_intermediate_size", "expert_shared_feed_forward_length"};
   const size_t hidden = settings.has(shared_width) ? settings.size(shared_width, kMaxWidth)
@@ -30,20 +31,39 @@ MlpParts read_mlp(ModelBuilder& builder, const Decoder& decoder, size_t index,
   const auto half = [&](const std::string& gguf, size_t first) {
     const MatrixShape whole = {hidden, decoder.width()};
     const MatrixShape part = {hidden, decoder.width(), {.first = first}, 2 * hidden};
-    return builder.linear(Decoder::in_block(index, {"shared_mlp.input_linear", gguf}),
+    return builder.linear(Decoder::in_block(index, {"shared_mlp.input_linear", gguf + suffix}),
                           settings.is_gguf() ? whole : part);
   };
-  return {.branch = branch,
-          .hidden = {half("ffn_gate", 0), half("ffn_up", hidden)},
-          .down = builder.linear(Decoder::in_block(index, {"shared_mlp.output_linear", "ffn_down"}),
-                                 {decoder.width(), hidden})};
+  return {.hidden = {half("ffn_gate", 0), half("ffn_up", hidden)},
+          .down = builder.linear(
+              Decoder::in_block(index, {"shared_mlp.output_linear", "ffn_down" + suffix}),
+              {decoder.width(), hidden})};
+}
+
+void add_granite_feed_forward(ModelBuilder& builder, const Decoder& decoder, size_t index,
+                              const Branch& branch) {
+  const Settings& settings = builder.settings();
+  if (settings.integer({"num_local_experts", "expert_count"}).value_or(0) <= 0) {
+    const auto [hidden, down] = read_mlp(builder, decoder, index, "");
+    return builder.add_layer<Mlp>(MlpParts{branch, hidden, down});
+  }
+  const Name module = Decoder::in_block(index, {"block_sparse_moe.", ""});
+  const bool is_nested = builder.has_tensor(module + Name{"router.layer.weight", ""});
+  ExpertsParts parts = read_experts(builder, branch,
+                                    {.module = module,
+                                     .router = is_nested ? "router.layer" : "router",
+                                     .count_name = "num_local_experts",
+                                     .hidden = decoder.mlp_width(index)});
+  if (builder.rows_of(
+          Decoder::in_block(index, {"shared_mlp.input_linear.weight", "ffn_up_shexp.weight"})) > 0)
+    parts.shared = read_mlp(builder, decoder, index, "_shexp");
+  builder.add_layer<Experts>(parts);
 }
 
 }  // namespace
 
 void build_granite_hybrid(ModelBuilder& builder) {
   const Settings& settings = builder.settings();
-  if (settings.integer({"num_local_experts", "expert_count"}).value_or(0) > 0) refuse_experts();
   Decoder decoder(builder, {});
   const auto multiplier = [&](const Name& name) {
     return static_cast<float>(settings.positive(name, 1));
@@ -78,7 +98,7 @@ void build_granite_hybrid(ModelBuilder& builder) {
       parts.scale = multiplier({"attention_multiplier", "attention.scale"});
       builder.add_layer<SelfAttention>(parts);
     }
-    builder.add_layer<Mlp>(read_mlp(builder, decoder, index, scaled(decoder.mlp_branch(index))));
+    add_granite_feed_forward(builder, decoder, index, scaled(decoder.mlp_branch(index)));
   }
   decoder.finish();
 }

@@ -9,6 +9,7 @@
 #include "formats/checkpoint.h"
 #include "layers/layer.h"
 #include "layers/rotary.h"
+#include "layers/streams.h"
 #include "lockstep/options.h"
 #include "models/weights.h"
 #include "state/state_pools.h"
@@ -42,11 +43,15 @@ struct Model {
   size_t feature_width = 0;       // for a drafter that is given its target's hidden states
   std::vector<Rotary> rotaries;
   std::vector<std::unique_ptr<Layer>> layers;
+  std::optional<StreamMixer> final_mixer;  // for a model with several residual streams
   Norm final_norm;
   const Linear* head = nullptr;
   float logit_scale = 1;
   std::optional<float> logit_cap;
 
+  [[nodiscard]] size_t residual_width() const {
+    return width * (final_mixer ? final_mixer->streams : 1);
+  }
   // Of all the rotary tables' cosines and sines for one position.
   [[nodiscard]] size_t rotary_width() const {
     size_t total = 0;

@@ -1,14 +1,17 @@
-// Nemotron-H without experts. A block is one branch: Mamba-2, attention without positions, or an
-// MLP.
+// Nemotron-H. A block is one branch: Mamba-2, attention without positions, an MLP, or experts.
+#include <algorithm>
+#include <cmath>
+
 #include "base/error.h"
 #include "models/architectures.h"
 #include "models/decoder.h"
+#include "models/expert_parts.h"
 #include "models/recurrent_parts.h"
 
 namespace lockstep {
 namespace {
 
-// A letter for each block: M for Mamba-2, * for attention and - for an MLP.
+// A letter for each block: M for Mamba-2, * for attention, - for an MLP and E for experts.
 std::string read_pattern(const ModelBuilder& builder) {
   const Settings& settings = builder.settings();
   std::string pattern(settings.text({"hybrid_override_pattern", ""}).value_or(""));
@@ -18,7 +21,10 @@ std::string read_pattern(const ModelBuilder& builder) {
       return builder.has_tensor(Decoder::in_block(index, {"", tensor}));
     };
     if (settings.is_gguf() && has("attn_norm.weight")) {
-      pattern += has("ssm_a") ? "M" : has("attn_q.weight") ? "*" : "-";
+      pattern += has("ssm_a")                 ? "M"
+                 : has("attn_q.weight")       ? "*"
+                 : has("ffn_gate_inp.weight") ? "E"
+                                              : "-";
       continue;
     }
     const auto kind = settings.text({fmt::format("layers_block_type.{}", index), ""});
@@ -29,10 +35,9 @@ std::string read_pattern(const ModelBuilder& builder) {
                : kind == "moe"                                   ? "E"
                                                                  : "?";
   }
-  if (pattern.find('E') != std::string::npos) refuse_experts();
   if (pattern.empty() || pattern.size() > kMaxLayers ||
-      pattern.find_first_not_of("M*-") != std::string::npos) {
-    fail(ErrorKind::kCorrupt, "expected up to {} blocks of the kinds M, * and -, found {}",
+      pattern.find_first_not_of("M*-E") != std::string::npos) {
+    fail(ErrorKind::kCorrupt, "expected up to {} blocks of the kinds M, *, - and E, found {}",
          kMaxLayers, excerpt(pattern));
   }
   return pattern;
@@ -50,6 +55,63 @@ MambaSettings nemotron_mamba_settings(const ModelBuilder& builder, const Decoder
           .projection_bias = builder.bias_if("use_bias"),
           .convolution_bias = builder.bias_if("use_conv_bias", true),
           .epsilon = decoder.epsilon()};
+}
+
+Expert read_squared_mlp(ModelBuilder& builder, const Name& module, const std::string& suffix,
+                        size_t hidden) {
+  const size_t width = builder.model().width;
+  const Bias bias = builder.bias_if("mlp_bias");
+  return {{builder.linear(module + Name{"up_proj", "ffn_up" + suffix}, {hidden, width}, bias),
+           nullptr, Activation::kSquaredRelu},
+          builder.linear(module + Name{"down_proj", "ffn_down" + suffix}, {width, hidden}, bias)};
+}
+
+void read_sigmoid_routing(ModelBuilder& builder, const Name& module, size_t experts,
+                          Routing& routing) {
+  const Settings& settings = builder.settings();
+  std::vector<float> bias =
+      builder.read(module + Name{"gate.e_score_correction_bias", "exp_probs_b.bias"}, {experts});
+  if (!std::all_of(bias.begin(), bias.end(), [](float x) { return std::abs(x) < 1e30f; }))
+    fail(ErrorKind::kCorrupt, "a router's bias is not finite");
+  routing.by_sigmoid = true;
+  routing.bias = builder.keep(std::move(bias));
+  routing.normalises = settings.flag({"norm_topk_prob", "expert_weights_norm"}).value_or(true);
+  routing.scale =
+      static_cast<float>(settings.positive({"routed_scaling_factor", "expert_weights_scale"}, 1));
+  routing.groups = settings.size({"n_group", "expert_group_count"}, experts, 1);
+  routing.groups_used = settings.size({"topk_group", "expert_group_used_count"}, routing.groups, 1);
+  if (experts % routing.groups != 0 ||
+      experts / routing.groups * routing.groups_used < routing.used) {
+    fail(ErrorKind::kCorrupt, "{} of {} experts cannot be chosen from {} of {} equal groups",
+         routing.used, experts, routing.groups_used, routing.groups);
+  }
+}
+
+ExpertsParts read_nemotron_experts(ModelBuilder& builder, const Name& module,
+                                   const Branch& branch) {
+  const Settings& settings = builder.settings();
+  const size_t width = builder.model().width;
+  const Name latent_name = {"moe_latent_size", "moe_latent_size"};
+  const size_t latent = settings.size(latent_name, kMaxWidth, width);
+  ExpertsParts parts = read_experts(builder, branch,
+                                    {.module = module,
+                                     .count_name = "n_routed_experts",
+                                     .hidden = expert_width(settings),
+                                     .inputs = latent,
+                                     .is_gated = false});
+  read_sigmoid_routing(builder, module, parts.experts.size(), parts.routing);
+  parts.shared = read_squared_mlp(
+      builder, module + Name{"shared_experts.", ""}, "_shexp",
+      settings.size({"moe_shared_expert_intermediate_size", "expert_shared_feed_forward_length"},
+                    kMaxWidth));
+  if (settings.has(latent_name)) {
+    const Bias bias = builder.bias_if("mlp_bias");
+    parts.into_latent =
+        builder.linear(module + Name{"fc1_latent_proj", "ffn_latent_down"}, {latent, width}, bias);
+    parts.from_latent =
+        builder.linear(module + Name{"fc2_latent_proj", "ffn_latent_up"}, {width, latent}, bias);
+  }
+  return parts;
 }
 
 }  // namespace
@@ -79,14 +141,11 @@ void build_nemotron_h(ModelBuilder& builder) {
           read_mamba(builder, mixer, branch, nemotron_mamba_settings(builder, decoder)));
     } else if (pattern[index] == '*') {
       builder.add_layer<SelfAttention>(decoder.attention(index, branch, {.module = "mixer"}));
+    } else if (pattern[index] == 'E') {
+      builder.add_layer<Experts>(read_nemotron_experts(builder, mixer, branch));
     } else {
-      const size_t hidden = decoder.mlp_width(index);
-      const Bias bias = builder.bias_if("mlp_bias");
-      const Linear* up =
-          builder.linear(mixer + Name{"up_proj", "ffn_up"}, {hidden, decoder.width()}, bias);
-      const Linear* down =
-          builder.linear(mixer + Name{"down_proj", "ffn_down"}, {decoder.width(), hidden}, bias);
-      builder.add_layer<Mlp>(MlpParts{branch, {up, nullptr, Activation::kSquaredRelu}, down});
+      const auto [hidden, down] = read_squared_mlp(builder, mixer, "", decoder.mlp_width(index));
+      builder.add_layer<Mlp>(MlpParts{branch, hidden, down});
     }
   }
   decoder.finish({"norm_f", "output_norm"});

@@ -8,13 +8,23 @@
 namespace lockstep {
 
 Convolution read_convolution(ModelBuilder& builder, const Name& name, size_t channels, size_t taps,
-                             Bias bias, Activation activation) {
+                             Bias bias, Activation activation, size_t dilation) {
   const std::vector<float> by_channel =
       builder.read(name + Name{".weight", ".weight"}, {channels, taps});
   std::vector<float> by_tap(by_channel.size());
   for (size_t i = 0; i < by_channel.size(); ++i)
     by_tap[i % taps * channels + i / taps] = by_channel[i];
-  return {builder.keep(std::move(by_tap)), builder.bias(name, {channels}, bias), taps, activation,
+  return {builder.keep(std::move(by_tap)),
+          builder.bias(name, {channels}, bias),
+          taps,
+          activation,
+          builder.place_recurrent((taps - 1) * dilation * channels),
+          dilation};
+}
+
+Convolution fixed_convolution(ModelBuilder& builder, std::vector<float> weights, size_t taps) {
+  const size_t channels = weights.size() / taps;
+  return {builder.keep(std::move(weights)), nullptr, taps, Activation::kNone,
           builder.place_recurrent((taps - 1) * channels)};
 }
 
@@ -70,10 +80,6 @@ MambaParts read_mamba(ModelBuilder& builder, const Name& module, const Branch& b
                                                     norm_shape))},
           .output = builder.linear(module + Name{"out_proj", "ssm_out"}, {width, inner},
                                    mamba.projection_bias)};
-}
-
-void refuse_experts() {
-  fail(ErrorKind::kUnsupported, "the model has a mixture of experts, which Lockstep does not run");
 }
 
 }  // namespace lockstep

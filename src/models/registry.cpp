@@ -9,8 +9,8 @@ namespace lockstep {
 namespace {
 
 struct Architecture {
-  std::string_view model_type;
-  std::string_view gguf_name;  // empty where GGUF files go by another's
+  std::string_view model_type;  // either is empty where that format has no such name
+  std::string_view gguf_name;
   void (*build)(ModelBuilder&);
   void (*build_mtp)(ModelBuilder&, const Model& target) = nullptr;
 };
@@ -24,10 +24,21 @@ constexpr Architecture kArchitectures[] = {
     {"llama", "llama", build_llama},
     {"mistral", "", build_mistral},
     {"nemotron_h", "nemotron_h", build_nemotron_h},
+    {"", "nemotron_h_moe", build_nemotron_h},
     {"qwen2", "qwen2", build_qwen2},
     {"qwen3", "qwen3", build_qwen3},
     {"qwen3_5", "qwen35", build_qwen3_5, build_qwen3_5_mtp},
     {"qwen3_5_text", "", build_qwen3_5, build_qwen3_5_mtp},
+    {"qwen3_5_moe", "qwen35moe", build_qwen3_5, build_qwen3_5_mtp},
+    {"qwen3_5_moe_text", "", build_qwen3_5, build_qwen3_5_mtp},
+    {"qwen3_moe", "qwen3moe", build_qwen3_moe},
+    {"qwen3_next", "qwen3next", build_qwen3_5, build_qwen3_5_mtp},
+    {"qwen4", "", build_qwen4, build_qwen4_mtp},
+    {"qwen4_text", "", build_qwen4, build_qwen4_mtp},
+    {"qwen4_exp", "qwen4exp", build_qwen4, build_qwen4_mtp},
+    {"qwen4_exp_text", "", build_qwen4, build_qwen4_mtp},
+    {"qwen4_moe", "", build_qwen4, build_qwen4_mtp},
+    {"qwen4_moe_text", "", build_qwen4, build_qwen4_mtp},
     {"ricursive", "", build_ricursive},
 };
 

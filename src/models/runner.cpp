@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 size_t widest_scratch(const Model& model) {
-  size_t width = 0;
+  size_t width = model.final_mixer ? model.final_mixer->scratch_width() : 0;
   for (const auto& layer : model.layers) width = std::max(width, layer->scratch_width());
   return width;
 }
@@ -38,7 +38,7 @@ Runner::Runner(const Model& model, const KernelTable& kernels, ThreadPool& pool,
     : model_(model),
       max_rows_(max_rows),
       backend_(kernels, pool, max_rows, model.weights->widest_input(), model.options.activations),
-      residual_(max_rows, model.width),
+      residual_(max_rows, model.residual_width()),
       embeddings_(model.keeps_embeddings ? max_rows : 0, model.width),
       branch_(max_rows, model.width),
       rotations_(max_rows, model.rotary_width()),
@@ -89,7 +89,7 @@ void Runner::tap(std::vector<size_t> blocks) {
   LOCKSTEP_CHECK(blocks.empty() || model_.layers.size() % model_.blocks == 0 ||
                  blocks == std::vector{model_.blocks - 1});
   taps_ = std::move(blocks);
-  tapped_ = RowBuffer(max_rows_, taps_.size() * model_.width);
+  tapped_ = RowBuffer(max_rows_, taps_.size() * model_.residual_width());
 }
 
 void Runner::shorten_head(std::span<const size_t> panels) {
@@ -155,9 +155,10 @@ void Runner::lay_out(std::span<const Span> step) {
 
 StepRows Runner::embed(std::span<const Span> step) {
   const size_t count = tokens_.size();
-  const Rows residual = residual_.first(count);
+  const Rows residual = residual_.first(count).columns(0, model_.width);
   const StepRows rows = {.backend = backend_,
                          .spans = spans_,
+                         .tokens = tokens_,
                          .positions = positions_,
                          .visible = {visible_.data(), count},
                          .rotations = rotations_.first(count),
@@ -171,9 +172,10 @@ StepRows Runner::embed(std::span<const Span> step) {
   if (model_.position_embedding) {
     backend_.look_up(*model_.position_embedding, positions_, residual, true);
   }
+  if (model_.final_mixer) backend_.repeat(residual, residual_.first(count));
   Columns rotations(rows.rotations);
   for (const Rotary& rotary : model_.rotaries) {
-    backend_.fill_rotations({rotary.frequencies, rotary.gain}, positions_,
+    backend_.fill_rotations({rotary.frequencies, rotary.gain, rotary.lag}, positions_,
                             rotations.take(2 * rotary.frequencies.size()));
   }
   for (size_t i = 0; i < step.size(); ++i) {
@@ -199,16 +201,19 @@ Rows Runner::run_layers(std::span<const Span> step, const StepRows& rows) {
     if (done == mixing) mark_faults(step, residual);
     keep_taps(done, residual);
     if (done == for_all_rows) residual = Backend::gather(residual, wanted_rows_);
-    if (done == layers) return residual;
+    if (done == layers) break;
     model_.layers[done]->run(rows, residual);
   }
+  const Rows hidden = residual.columns(0, model_.width);
+  if (model_.final_mixer) model_.final_mixer->mix(backend_, residual, rows.scratch, hidden, {});
+  return hidden;
 }
 
 void Runner::keep_taps(size_t layers_done, Rows residual) {
   for (size_t i = 0; i < taps_.size(); ++i) {
     if ((taps_[i] + 1) * model_.layers.size() != layers_done * model_.blocks) continue;
-    const Rows kept = tapped().columns(i * model_.width, model_.width);
-    if (taps_[i] + 1 < model_.blocks) {
+    const Rows kept = tapped().columns(i * residual.width, residual.width);
+    if (taps_[i] + 1 < model_.blocks || model_.final_mixer) {
       backend_.scale(residual, 1, kept);
     } else {
       backend_.normalise(residual, model_.final_norm, model_.width, Backend::GroupWeights::kOwn,
@@ -254,6 +259,15 @@ void Runner::run_head(std::span<const Span> step, Rows hidden,
       on_logits({span, position, {logits[i], logits.width}, is_finite});
     }
   }
+}
+
+size_t Runner::most_scratch_bytes(const Model& model, size_t max_rows, size_t threads) {
+  size_t floats = kHeadRows * Rows::stride_for(model.vocabulary);
+  for (const size_t width : {model.residual_width(), model.width, model.width, model.rotary_width(),
+                             widest_scratch(model)})
+    floats += max_rows * Rows::stride_for(width);
+  return floats * sizeof(float) +
+         Backend::most_scratch_bytes(max_rows, model.weights->widest_input(), threads);
 }
 
 void Runner::poison_scratch() {

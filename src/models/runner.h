@@ -40,7 +40,7 @@ class Runner {
   void settle_drafts(std::span<const Span> step, std::span<const size_t> accepted);
 
   // From now on, keeps the output of these blocks for every row. That of the last is taken after
-  // the final norm.
+  // the final norm; several streams are all taken, before their final mix.
   void tap(std::vector<size_t> blocks);
   // Of the last step, side by side.
   [[nodiscard]] Rows tapped() const { return tapped_.first(taps_.empty() ? 0 : tokens_.size()); }
@@ -53,6 +53,8 @@ class Runner {
   // Adds the cost of each later operation to `profile`, unless it is null.
   void record_in(Profile* profile) { backend_.record_in(profile); }
 
+  // A bound, of which only what a step touches becomes resident.
+  static size_t most_scratch_bytes(const Model& model, size_t max_rows, size_t threads);
   // Fills the scratch memory with NaN, to show that nothing stale is read.
   void poison_scratch();
 

@@ -19,6 +19,7 @@ void copy_column(std::string_view stored, size_t inputs, size_t column, std::byt
 }  // namespace
 
 size_t RowOrder::stored_row(size_t output) const {
+  if (!listed.empty()) return listed[output];
   if (alternating_rows > 0) return first + output + output / alternating_rows * alternating_rows;
   if (paired_head_width == 0) return first + output;
   const size_t i = output % paired_head_width;

@@ -17,6 +17,7 @@ struct RowOrder {
   size_t paired_head_width = 0;
   // If not zero, runs of this many rows alternate with as many of another matrix.
   size_t alternating_rows = 0;
+  std::vector<uint32_t> listed;  // if not empty, the stored row of each output
 
   [[nodiscard]] size_t stored_row(size_t output) const;
 };
@@ -24,8 +25,8 @@ struct RowOrder {
 class StoredMatrix final : public PanelSource {
  public:
   // `stored` has been checked against the shape of `matrix`, whose type it is quantised to.
-  StoredMatrix(StoredTensor stored, const RowOrder& order, const Matrix& matrix)
-      : stored_(std::move(stored)), order_(order), matrix_(matrix) {}
+  StoredMatrix(StoredTensor stored, RowOrder order, const Matrix& matrix)
+      : stored_(std::move(stored)), order_(std::move(order)), matrix_(matrix) {}
 
   void fill(size_t index, std::byte* panel, std::vector<std::byte>& scratch) const override;
 

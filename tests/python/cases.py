@@ -114,6 +114,21 @@ def gemma3(width, hidden, head_width, window, full_rope=None, **settings):
     return dense("gemma3_text", width, hidden, 2, 1, **shape | settings).but(rope_parameters=ropes)
 
 
+def qwen4(model_type, **settings):
+    """The budget is four blocks, so a prompt of 300 tokens has each query choose among up to 75."""
+    shape = {
+        "num_hidden_layers": 4,
+        "hc_lowrank": 5,
+        "indexer_n_heads": 5,
+        "indexer_kv_heads": 1,
+        "indexer_head_dim": 10,
+        "indexer_budget": 16,
+        "indexer_compress_ratio": 4,
+        "output_gate_type": "sigmoid",
+    }
+    return Case(model_type, QWEN3_5.settings | shape | settings)
+
+
 FULL, SLIDING, RECURRENT = "full_attention", "sliding_attention", "linear_attention"
 LINEAR = {"rope_type": "linear", "factor": 8.0}
 BYTES = {"vocab_size": 259, "max_position_embeddings": 2048}
@@ -127,6 +142,27 @@ GRANITE = granite(24, 37, 6, 3, 7, vocab_size=67)
 NEMOTRON_H = nemotron_h(23, 37, 6, 7, 2, 11, vocab_size=67)
 LFM2 = lfm2(30, 37, 3, 1, vocab_size=67)
 GEMMA3 = gemma3(22, 37, 10, 8, LINEAR, num_hidden_layers=7, sliding_window_pattern=6, vocab_size=67)
+ROUTED = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 9}
+SHARED = ROUTED | {"shared_expert_intermediate_size": 11}
+NGRAMS = {
+    "ple_layer_ids": [1],
+    "ple_embed_dim": 12,
+    "heads_per_ngram": 2,
+    "ngram_vocab_size_base": 50,
+    "make_ngram_vocab_size_divisible_by": 8,
+    "split_ngram_parts": 4,
+    "eos_token_id": 7,
+}
+QWEN3_MOE = Case("qwen3_moe", QWEN3.settings | ROUTED | {"norm_topk_prob": True})
+NEMOTRON_H_MOE = NEMOTRON_H.but(
+    layers_block_type=[RECURRENT, "moe", FULL, "moe"],
+    n_routed_experts=12,
+    num_experts_per_tok=3,
+    moe_intermediate_size=9,
+    moe_shared_expert_intermediate_size=11,
+    routed_scaling_factor=2.5,
+)
+QWEN4_EXP = qwen4("qwen4_exp_text", **SHARED, **NGRAMS)
 
 CASES = {
     "llama": LLAMA,
@@ -198,6 +234,29 @@ CASES = {
     "qwen2-unused-window": QWEN2.but(
         use_sliding_window=False, sliding_window=20, max_window_layers=1
     ),
+    # With experts, or an indexer.
+    "qwen3_moe": QWEN3_MOE,
+    "qwen3_moe-mixed": QWEN3_MOE.but(norm_topk_prob=False, mlp_only_layers=[0]),
+    # It uses every expert, so that no rounding can change a choice.
+    "qwen3_moe-wide": QWEN3_MOE.but(hidden_size=290, moe_intermediate_size=270, num_experts=3),
+    "qwen3_5_moe": Case("qwen3_5_moe_text", QWEN3_5.settings | SHARED),
+    "qwen3_next": Case("qwen3_next", QWEN3_5.settings | SHARED),
+    "granite-experts": GRANITE.but(num_local_experts=5, num_experts_per_tok=2, intermediate_size=9),
+    "nemotron_h-experts": NEMOTRON_H_MOE,
+    "nemotron_h-latent": NEMOTRON_H_MOE.but(moe_latent_size=13, n_group=4, topk_group=2),
+    "nemotron_h-unnormalised": NEMOTRON_H_MOE.but(norm_topk_prob=False),
+    "qwen4_exp": QWEN4_EXP,
+    "qwen4_exp-odd": QWEN4_EXP.but(
+        hc_count=3,
+        indexer_compress_ratio=3,
+        indexer_budget=150,
+        ple_layer_ids=[1, 3],
+        ngram_size=4,
+        ple_conv_kernel_size=3,
+        output_gate_type="silu",
+    ),
+    "qwen4_moe": qwen4("qwen4_moe_text", **SHARED, **NGRAMS),
+    "qwen4": qwen4("qwen4_text"),
     # Rows of whole quantisation blocks: 32 values, or 256 for Q6_K.
     "llama-blocks": dense("llama", 96, 288, 6, 2),
     "qwen3-blocks-tied": dense("qwen3", 160, 96, 4, 2, head_dim=40, tie_word_embeddings=True),

@@ -6,8 +6,9 @@ and NumPy, and cases of one shape share them.
 
 import copy
 import hashlib
+import importlib
 import json
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from cases import CASES
 from program import relative_error
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.pytorch_utils import Conv1D
+
+EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}
 
 torch.set_num_threads(1)
 transformers.logging.set_verbosity_error()
@@ -36,7 +39,8 @@ def prompt_for(name, length=300):
 
 
 def scales_by_one_plus_weight(module):
-    return type(module).__name__ in ("Gemma3RMSNorm", "Qwen3_5RMSNorm")
+    name = type(module).__name__
+    return name.startswith(("Gemma3", "Qwen3_5", "Qwen3Next", "Qwen4")) and name.endswith("RMSNorm")
 
 
 def random_weight(name, module, shape):
@@ -51,6 +55,8 @@ def random_weight(name, module, shape):
     if isinstance(module, torch.nn.Embedding):
         return 0.5 * noise
     inputs = shape[0] if isinstance(module, Conv1D) else shape[1:].numel()
+    if ".experts." in name:
+        inputs = shape[-1]
     return noise * (1.4 if any(part in name for part in ("q_proj", "k_proj")) else 1) / inputs**0.5
 
 
@@ -58,23 +64,33 @@ def randomise(model):
     for name, parameter in model.named_parameters():
         module = model.get_submodule(name.rpartition(".")[0])
         parameter.data = torch.from_numpy(random_weight(name, module, parameter.shape)).float()
+    for name, buffer in model.named_buffers():
+        if name.endswith("correction_bias"):
+            buffer.data = torch.from_numpy(random_weight(name, None, buffer.shape)).float() / 3
     return model.eval()
 
 
 def config_of(case):
-    settings = json.loads(json.dumps(case.settings)) | {"bos_token_id": None, "eos_token_id": None}
+    settings = {"bos_token_id": None, "eos_token_id": None} | json.loads(json.dumps(case.settings))
     return transformers.AutoConfig.for_model(case.model_type, **settings)
 
 
+def break_ties_by_index(model_type):
+    """`transformers` leaves the order of an indexer's equal scores open, unless it is asked."""
+    if model_type.startswith("qwen4"):
+        name = model_type.removesuffix("_text")
+        module = importlib.import_module(f"transformers.models.{name}.modeling_{name}")
+        module.select_topk_indices = partial(module.select_topk_indices, deterministic=True)
+
+
 def build_model(case):
+    break_ties_by_index(case.model_type)
     auto = transformers.AutoModelForCausalLM
-    return randomise(auto.from_config(config_of(case), attn_implementation="eager"))
+    return randomise(auto.from_config(config_of(case), **EAGER))
 
 
 def load_model(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
-    )
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, **EAGER)
 
 
 def logits_of(model, tokens):

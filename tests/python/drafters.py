@@ -64,28 +64,55 @@ def trunk_of(tensors):
 
 
 class MtpReference:
-    def __init__(self, folder):
+    cache_kind = MtpCache
+
+    def __init__(self, folder, layer_type=FULL):
         self.target = load_model(folder)
-        self.target.config.update({"num_mtp_layers": 1, "mtp_layer_types": [FULL]})
+        self.target.config.update({"num_mtp_layers": 1, "mtp_layer_types": [layer_type]})
         self.head = MtpModel.from_pretrained(self.target).eval()
 
     @torch.inference_mode()
     def __call__(self, sequence, positions, depth, branch=None):
         """The entry of the token at `branch` gets zeros for its hidden state."""
         tokens = torch.tensor([sequence])
-        hidden = self.target.model(tokens, use_cache=False).last_hidden_state
+        hidden = self.passed_on(self.target.model(tokens, use_cache=False).last_hidden_state)
         if branch is not None:
             hidden[:, branch - 1] = 0
         return [self.propose(tokens[:, 1:end], hidden[:, : end - 1], depth) for end in positions]
 
+    def passed_on(self, hidden):
+        return hidden
+
     def propose(self, tokens, hidden, depth):
-        cache, proposal = MtpCache(config=self.head.config), []
+        cache, proposal = self.cache_kind(config=self.head.config), []
         positions = torch.arange(1, tokens.shape[1] + 1)[None]
         for _ in range(depth):
-            hidden = self.head.forward_layer(0, hidden, positions, cache, input_ids=tokens)[:, -1:]
-            tokens, positions = self.head.shared_head(hidden).argmax(-1), positions[:, -1:] + 1
+            output = self.head.forward_layer(0, hidden, positions, cache, input_ids=tokens)
+            tokens, hidden = (
+                self.head.shared_head(output[:, -1:]).argmax(-1),
+                self.passed_on(output),
+            )
+            hidden, positions = hidden[:, -1:], positions[:, -1:] + 1
             proposal.append(tokens.item())
         return proposal
+
+
+class StreamedMtpReference(MtpReference):
+    """For qwen4, whose head takes and passes on all the streams from before the final mix."""
+
+    # MtpCache would count the indexer's blocks from a position that has no entry.
+    cache_kind = transformers.DynamicCache
+
+    def __init__(self, folder):
+        super().__init__(folder, "indexed_attention")
+        for owner in (self.target.model, self.head.layers[0]):
+            owner.hyper_connection_mixer.register_forward_pre_hook(self.keep_streams)
+
+    def keep_streams(self, _, inputs):
+        self.streams = inputs[0]
+
+    def passed_on(self, _):
+        return self.streams
 
 
 class ModelReference:

@@ -91,7 +91,7 @@ def vision_model(case):
         kind, settings = transformers.Gemma3Config, {"mm_tokens_per_image": 4}
     else:
         tower |= {"depth": 1, "num_heads": 2, "out_hidden_size": text.hidden_size}
-        kind, settings = transformers.Qwen3_5Config, {}
+        kind, settings = transformers.CONFIG_MAPPING[case.model_type.removesuffix("_text")], {}
     settings["tie_word_embeddings"] = text.tie_word_embeddings
     config = kind(text_config=text, vision_config=tower, **settings)
     auto = transformers.AutoModelForImageTextToText
@@ -118,3 +118,24 @@ def add_mtp_head(folder):
     for name, shape in shapes.items():
         tensors[name] = torch.from_numpy(random_weight(name, None, torch.Size(shape))).float()
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+
+def save_with_streamed_head(case, folder):
+    """A qwen4 text model, with the drafting layer under its published names."""
+    build_model(case).save_pretrained(folder)
+    edit_json(folder / "config.json", mtp_num_hidden_layers=1)
+    tensors = {name: t.clone() for name, t in load_file(folder / "model.safetensors").items()}
+    width = case.settings["hidden_size"]
+    shapes = {f"mtp.fc_{part}.weight": (width, width) for part in ("embedding", "hidden")}
+    shapes["mtp.pre_fc_norm_embedding.weight"] = (width,)
+    shapes["mtp.pre_fc_norm_hidden.weight"] = (case.settings.get("hc_count", 4) * width,)
+    for name, tensor in tensors.items():
+        for part, own in ("layers.1.", "layers.0."), ("hyper_connection_mixer.",) * 2:
+            if part in name:
+                shapes[f"mtp.{own}{name.partition(part)[2]}"] = tensor.shape
+    for name, shape in shapes.items():
+        weight = torch.from_numpy(random_weight(name, None, torch.Size(shape))).float()
+        weight *= 4 if "o_proj" in name else 1  # so that what it attends to shows in its drafts
+        tensors[name] = weight - 1 if len(shape) == 1 else weight
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    return folder

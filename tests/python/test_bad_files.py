@@ -12,16 +12,6 @@ from safetensors.torch import load_file, save_file
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 269060552\n"
 UP = "model.layers.1.mlp.up_proj.weight"
-ROUTING = {"num_experts_per_tok": 2, "moe_intermediate_size": 9}
-EXPERTS = {
-    "granite": CASES["granite"].but(num_local_experts=3, num_experts_per_tok=2),
-    "nemotron_h": CASES["nemotron_h"].but(
-        layers_block_type=["linear_attention", "moe", "full_attention"],
-        moe_shared_expert_intermediate_size=9,
-        **ROUTING,
-    ),
-    "qwen3_5": Case("qwen3_5_moe_text", CASES["qwen3_5"].settings).but(num_experts=3, **ROUTING),
-}
 
 
 @pytest.fixture
@@ -181,12 +171,6 @@ class TestUnsupported:
     def test_a_safetensors_type(self, run, own_talker, dtype, name):
         edit_tensors(own_talker, lambda tensors: tensors.update({UP: tensors[UP].to(dtype)}))
         assert_refused(run(own_talker), UNSUPPORTED, UP, name, "BF16")
-
-    @pytest.mark.parametrize("name", EXPERTS)
-    def test_a_routed_mlp(self, lockstep, tmp_path, name):
-        build_model(EXPERTS[name]).save_pretrained(tmp_path)
-        result = lockstep.attempt("logits", tmp_path, "--tokens", 1, "--out", tmp_path / "out.npy")
-        assert_refused(result, UNSUPPORTED, tmp_path, "moe" if name == "qwen3_5" else "experts")
 
     def test_a_gguf_type(self, run, gguf):
         write_gguf(build_model(CASES["llama-256"]), gguf, "F16", {"blk.0.ffn_up.weight": "TQ2_0"})

@@ -14,6 +14,7 @@ from drafters import (
     ModelReference,
     MtpReference,
     Request,
+    StreamedMtpReference,
     copy_checkpoint,
     head_of,
     run_requests,
@@ -21,7 +22,7 @@ from drafters import (
     trunk_of,
 )
 from gguf_files import FIXTURES
-from layouts import add_mtp_head, vision_model
+from layouts import add_mtp_head, save_with_streamed_head, vision_model
 from program import INVALID_ARGUMENT, assert_refused
 from safetensors.torch import load_file, save_file
 
@@ -132,6 +133,19 @@ def test_an_mtp_file_given_by_path_matches_transformers(build, tiny, tmp_path):
     whole = save_with_head(tmp_path / "whole", "qwen3_5")
     head = copy_checkpoint(whole, tmp_path / "head", head_of) / "model.safetensors"
     assert_drafts_like(MtpReference(whole), build, tiny("qwen3_5"), head, MTP_DEPTH)
+
+
+@pytest.mark.parametrize("case", ["qwen4_exp", "qwen4"])
+def test_a_head_with_streams_and_an_indexer_matches_transformers(build, tmp_path, case):
+    reference = StreamedMtpReference(save_with_streamed_head(CASES[case], tmp_path))
+    assert_drafts_like(reference, build, tmp_path, "mtp", MTP_DEPTH)
+    if case == "qwen4_exp":
+        assert_drafts_like(reference, build, FIXTURES / "qwen4_exp.gguf", "mtp", MTP_DEPTH)
+
+
+def test_a_head_with_experts_matches_transformers(build, tmp_path):
+    save_with_head(tmp_path, "qwen3_5_moe")
+    assert_drafts_like(MtpReference(tmp_path), build, tmp_path, "mtp", MTP_DEPTH)
 
 
 def test_the_mtp_entry_where_a_prompt_branches_has_no_hidden_state(build, headed, mtp):

@@ -55,6 +55,10 @@ def test_an_mtp_head(serve, draft):
     assert_same_at_every_depth(serve, FIXTURES / "gguf" / "qwen3_5-tied.mtp.gguf", draft)
 
 
+def test_a_head_with_an_indexer_experts_and_streams(serve):
+    assert_same_at_every_depth(serve, FIXTURES / "gguf" / "qwen4_exp.gguf", "mtp")
+
+
 def test_a_stream_with_a_schema_penalties_and_a_stop_string(serve, talker):
     schema = {"type": "array", "items": {"enum": ["ab", "cd"]}, "minItems": 20}
     body = {"messages": user("a"), "seed": 2, "frequency_penalty": 0.3, "top_logprobs": 2}

@@ -1,4 +1,4 @@
-"""Engine settings never change a bit of the logits of hybrid and windowed models."""
+"""Engine settings never change a bit of the logits of hybrid, windowed and sparse models."""
 
 import functools
 
@@ -17,6 +17,16 @@ SETUPS = [
     "nemotron_h-wide --quant q4_0 --kv f32",
     "lfm2-wide --quant q8_0 --kv f16",
     "gemma3-wide --quant q4_0 --kv q8_0",
+    *(f"qwen4_exp {numerics}" for numerics in NUMERICS),
+    "qwen4_exp-odd --quant q8_0 --kv q8_0",
+    "qwen4_moe --quant q4_0 --kv f16",
+    "qwen4 --quant none --kv f16",
+    "qwen3_moe --quant none --kv f16",
+    "qwen3_moe-wide --quant q4_0 --kv f16",
+    "qwen3_5_moe --quant q8_0 --kv f32",
+    "qwen3_next --quant q4_0 --activations f32",
+    "granite-experts --quant q8_0 --kv f16",
+    "nemotron_h-latent --quant q8_0 --weight-ram 0",
 ]
 WINDOWS = {
     "gemma3": 8,

@@ -10,7 +10,7 @@ from lockstep import InvalidArgumentError, LimitError, Model
 from program import TOLERANCE, assert_same_bits, relative_error
 
 TEXT = (Path(__file__).resolve().parents[1] / "fixtures/quality/text.txt").read_text()
-FAMILIES = ["llama", "gpt2", "qwen3_5", "granite", "lfm2", "gemma3"]
+FAMILIES = ["llama", "gpt2", "qwen3_5", "granite", "lfm2", "gemma3", "qwen4_exp"]
 T, F = True, False
 
 
@@ -99,7 +99,7 @@ def test_scores_are_the_log_softmax_of_the_logits_before_them(small):
         assert output.top_logprobs[0, column] == pytest.approx(row[order[:3]], abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "qwen3_5", "gemma3"])
+@pytest.mark.parametrize("name", ["gpt2", "qwen3_5", "gemma3", "qwen4_exp"])
 def test_a_long_mask_s_columns_are_a_sequence_s_cells(tiny, name):
     model, cold = Model(tiny(name), threads=1), Model(tiny(name), threads=1, no_prefix_cache=True)
     ids, mask = prompt_for(name, 80), np.ones(96, int)

@@ -13,14 +13,32 @@ constexpr size_t kKeyWidth = 6;
 constexpr size_t kValueHeads = 4;
 constexpr size_t kValues = kValueHeads * 40;
 
+// qwen4exp's. Its indexer keeps two blocks of four tokens.
+constexpr size_t kStreams = 3;
+constexpr size_t kStreamRank = 32;
+constexpr size_t kExperts = 5;
+constexpr size_t kExpertWidth = 32;
+constexpr size_t kIndexHeads = 2;
+constexpr size_t kIndexWidth = 10;
+constexpr size_t kNgramWidth = 16;
+
+bool is_qwen_hybrid(const TinyShape& shape) {
+  return shape.architecture == "qwen35" || shape.architecture == "qwen4exp";
+}
+
 }  // namespace
 
 TinyCheckpoint::TinyCheckpoint(TinyShape tiny_shape) : shape(std::move(tiny_shape)) {
   add_settings();
   add("token_embd.weight", {kTinyVocabulary, shape.width}, 1);
   if (shape.architecture == "gpt2") add("position_embd.weight", {shape.context, shape.width}, 1);
-  for (size_t index = 0; index < shape.layers; ++index) add_block(index);
-  add_norm(shape.architecture == "lfm2" ? "token_embd_norm" : "output_norm", shape.width);
+  if (shape.architecture == "qwen4exp") {
+    for (size_t index = 0; index < shape.layers; ++index) add_streamed_block(index);
+    add_stream_mixer("output_hc_", false);
+  } else {
+    for (size_t index = 0; index < shape.layers; ++index) add_block(index);
+    add_norm(shape.architecture == "lfm2" ? "token_embd_norm" : "output_norm", shape.width);
+  }
   checkpoint = open_checkpoint(folder_.write("tiny.gguf", writer_.file()));
 }
 
@@ -44,6 +62,23 @@ void TinyCheckpoint::add_settings() {
       .whole(prefix + "ssm.state_size", kKeyWidth)
       .whole(prefix + "ssm.time_step_rank", kValueHeads)
       .whole(prefix + "ssm.inner_size", kValues);
+  if (shape.architecture != "qwen4exp") return;
+  writer_.whole(prefix + "hyper_connection.count", kStreams)
+      .whole(prefix + "hyper_connection.low_rank", kStreamRank)
+      .whole(prefix + "expert_count", kExperts)
+      .whole(prefix + "expert_used_count", 3)
+      .whole(prefix + "expert_feed_forward_length", kExpertWidth)
+      .whole(prefix + "expert_shared_feed_forward_length", kExpertWidth)
+      .whole(prefix + "attention.indexer.head_count", kIndexHeads)
+      .whole(prefix + "attention.indexer.key_length", kIndexWidth)
+      .whole(prefix + "attention.indexer.top_k", 8)
+      .whole(prefix + "attention.compress_ratios", 4)
+      .whole(prefix + "embedding_length_per_layer_input", kNgramWidth)
+      .whole(prefix + "ple.heads_per_ngram", 1)
+      .whole(prefix + "ple.eos_token_id", 3)
+      .wholes(prefix + "ple.layer_multipliers", {1000003, 7919, -104729})
+      .wholes(prefix + "ple.head_offsets", {0, 41})
+      .wholes(prefix + "ple.head_vocab_sizes", {41, 43});
 }
 
 void TinyCheckpoint::add_tensor(const std::string& name, const std::vector<size_t>& extents,
@@ -57,7 +92,7 @@ void TinyCheckpoint::add_tensor(const std::string& name, const std::vector<size_
 
 void TinyCheckpoint::add(const std::string& name, const std::vector<size_t>& extents,
                          float magnitude) {
-  const bool is_matrix = extents.size() == 2 && extents[1] >= shape.width;
+  const bool is_matrix = extents.size() >= 2 && extents.back() >= shape.width;
   const WeightType type = is_matrix ? shape.type : WeightType::kF32;
   Random random(values.size());
   std::vector<std::byte> bytes =
@@ -83,7 +118,7 @@ void TinyCheckpoint::add_attention(const std::string& block) {
   const size_t queries = shape.heads * shape.head_width;
   if (shape.architecture == "gpt2")
     return add_linear(block + "attn_qkv", 3 * shape.width, shape.width);
-  add_linear(block + "attn_q", (shape.architecture == "qwen35" ? 2 : 1) * queries, shape.width);
+  add_linear(block + "attn_q", (is_qwen_hybrid(shape) ? 2 : 1) * queries, shape.width);
   add_linear(block + "attn_k", shape.kv_heads * shape.head_width, shape.width);
   add_linear(block + "attn_v", shape.kv_heads * shape.head_width, shape.width);
   if (shape.architecture == "granitehybrid") return;
@@ -98,7 +133,7 @@ void TinyCheckpoint::add_recurrent(const std::string& block) {
     return add_linear(block + "shortconv.out_proj", shape.width, shape.width);
   }
   constexpr size_t kChannels = 2 * kKeyHeads * kKeyWidth + kValues;
-  if (shape.architecture == "qwen35") {
+  if (is_qwen_hybrid(shape)) {
     add_linear(block + "attn_qkv", kChannels, shape.width);
     add_linear(block + "attn_gate", kValues, shape.width);
     add_linear(block + "ssm_alpha", kValueHeads, shape.width);
@@ -140,11 +175,52 @@ void TinyCheckpoint::add_block(size_t index) {
   add_linear(block + "ffn_down", shape.width, shape.hidden);
 }
 
+void TinyCheckpoint::add_stream_mixer(const std::string& module, bool injects) {
+  add_norm(module + "norm", kStreams * shape.width);
+  add_linear(module + "down", kStreamRank, kStreams * shape.width);
+  add_linear(module + "up", kStreams * shape.width, kStreamRank);
+  if (injects) add_linear(module + "inject", kStreams, kStreams * shape.width);
+}
+
+void TinyCheckpoint::add_ngram_embedding(const std::string& block) {
+  add("per_layer_token_embd.weight", {41 + 43, kNgramWidth}, 1);
+  add_linear(block + "ple_key", kStreams * shape.width, 2 * kNgramWidth);
+  add_linear(block + "ple_value", shape.width, 2 * kNgramWidth);
+  for (const char* name : {"key", "query", "conv"})
+    add_norm(block + "ple_norm_" + name, kStreams * shape.width);
+  add(block + "ple_conv1d.weight", {kStreams * shape.width, kTinyTaps}, 1);
+}
+
+void TinyCheckpoint::add_streamed_block(size_t index) {
+  const std::string block = "blk." + std::to_string(index) + ".";
+  if (index == 0) add_ngram_embedding(block);
+  add_stream_mixer(block + "hc_attn_", true);
+  if ((index + 1) % shape.period == 0) {
+    add_attention(block);
+    add_linear(block + "attn_output", shape.width, shape.heads * shape.head_width);
+    add_linear(block + "indexer.q_proj", kIndexHeads * kIndexWidth, shape.width);
+    add_linear(block + "indexer.k_proj", kIndexWidth, shape.width);
+    add_norm(block + "indexer.q_norm", kIndexWidth);
+    add_norm(block + "indexer.k_norm", kIndexWidth);
+  } else {
+    add_recurrent(block);
+  }
+  add_stream_mixer(block + "hc_ffn_", true);
+  add_linear(block + "ffn_gate_inp", kExperts, shape.width);
+  add_linear(block + "ffn_gate_inp_shexp", 1, shape.width);
+  add(block + "ffn_gate_up_exps.weight", {kExperts, 2 * kExpertWidth, shape.width}, 0.4f);
+  add(block + "ffn_down_exps.weight", {kExperts, shape.width, kExpertWidth}, 0.4f);
+  add_linear(block + "ffn_gate_shexp", kExpertWidth, shape.width);
+  add_linear(block + "ffn_up_shexp", kExpertWidth, shape.width);
+  add_linear(block + "ffn_down_shexp", shape.width, kExpertWidth);
+}
+
 std::vector<TinyFamily> tiny_families() {
   return {{"Dense", {.type = WeightType::kQ4_0}},
           {"DeltaNet", {.architecture = "qwen35", .type = WeightType::kQ8_0}},
           {"Mamba", {.architecture = "granitehybrid", .type = WeightType::kBF16}, KvType::kF32},
           {"Convolution", {.architecture = "lfm2"}, KvType::kQ8_0},
+          {"Sparse", {.architecture = "qwen4exp", .type = WeightType::kQ8_0}},
           {"Windowed", {.architecture = "gemma3"}},
           {"OnlyWindowed", {.architecture = "gemma3", .window = 45, .period = 9}, KvType::kQ8_0}};
 }

@@ -13,7 +13,7 @@
 namespace lockstep {
 
 struct TinyShape {
-  std::string architecture = "qwen3";  // or gpt2, qwen35, granitehybrid, lfm2 or gemma3
+  std::string architecture = "qwen3";  // or gpt2, qwen35, qwen4exp, granitehybrid, lfm2 or gemma3
   WeightType type = WeightType::kF32;
   size_t width = 32;
   size_t hidden = 96;
@@ -52,6 +52,9 @@ class TinyCheckpoint {
   void add_attention(const std::string& block);
   void add_recurrent(const std::string& block);
   void add_block(size_t index);
+  void add_stream_mixer(const std::string& module, bool injects);
+  void add_streamed_block(size_t index);
+  void add_ngram_embedding(const std::string& block);
 
   TempFolder folder_;
   GgufWriter writer_;

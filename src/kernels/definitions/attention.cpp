@@ -1,4 +1,4 @@
-// Attention over one segment of keys, and the merging of segments.
+// Attention over one segment of keys, the merging of segments, and an indexer's scores.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -90,11 +90,29 @@ void merge_partials(const KvLayout& layout, float* earlier, const float* later, 
   for (size_t q = 0; q < count; ++q) merge(layout, earlier + q * stride, later + q * stride);
 }
 
+void score_blocks(const IndexQuery& query, const std::byte* const* tiles, size_t count,
+                  float* scores) {
+  const KvType type = query.is_half ? KvType::kF16 : KvType::kF32;
+  for (size_t block = 0; block < count * kIndexLanes; ++block) {
+    scores[block] = 0;
+    for (size_t head = 0; head < query.head_count; ++head) {
+      float chain = 0;
+      for (size_t i = 0; i < query.width; ++i) {
+        const float key = element(type, tiles[block / kIndexLanes],
+                                  i * kIndexLanes + block % kIndexLanes, nullptr, 0);
+        chain = std::fma(key, query.heads[head * query.width + i], chain);
+      }
+      if (chain > 0) scores[block] += chain;
+    }
+  }
+}
+
 }  // namespace
 
 void install_attention(KernelTable& table) {
   table.attend_segment = attend_segment;
   table.merge_partials = merge_partials;
+  table.score_blocks = score_blocks;
 }
 
 }  // namespace lockstep::definitions

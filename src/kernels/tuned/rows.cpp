@@ -170,6 +170,7 @@ void install(KernelTable& table) {
   install_quantised_matmul(table);
   install_float_matmul(table);
   install_attention(table);
+  install_index_scores(table);
   install_recurrence(table);
   install_probes(table);
   table.rms_norm = rms_norm;

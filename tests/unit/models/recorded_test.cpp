@@ -245,7 +245,8 @@ TEST_P(RecordedHashes, OfHybridAndWindowedModelsAreReproduced) {
   const std::map<std::string, uint64_t> hashes = {
       {"Dense", 0xa1d94dd845ef9542},    {"DeltaNet", 0x6f66d431434204bd},
       {"Mamba", 0x2d6f60205b12f005},    {"Convolution", 0x2f54df361415143a},
-      {"Windowed", 0x17df3ad5826c2b99}, {"OnlyWindowed", 0x48f83ca1e5b5f3f2}};
+      {"Windowed", 0x17df3ad5826c2b99}, {"OnlyWindowed", 0x48f83ca1e5b5f3f2},
+      {"Sparse", 0x1fa71ab76fa2ed2f}};
   for (const TinyFamily& family : tiny_families()) {
     TinyRunner runner(TinyCheckpoint(family.shape), {.kv = family.kv}, {GetParam(), 2, 11});
     const uint64_t hash = hash_of(runner.logits(random_tokens(70, 1)));
