@@ -34,11 +34,12 @@ def panel(left: int, title: str, lines: dict[str, list[float]]) -> list[str]:
         ys = [
             215 - 165 * (math.log(value) - min(logs)) / (max(logs) - min(logs)) for value in values
         ]
+        label = f'x="{xs[-1] + 6}" y="{ys[-1] + 12 * row - 2:.0f}" fill="{colour}"'
         points = " ".join(f"{x},{y:.0f}" for x, y in zip(xs, ys, strict=True))
         parts += [
             f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>',
             f'<text x="{left + 10}" y="{42 + 16 * row}" fill="{colour}">{name}</text>',
-            f'<text x="{xs[-1] + 6}" y="{ys[-1] + 12 * row - 2:.0f}" fill="{colour}">{values[-1]:.1f}</text>',
+            f"<text {label}>{values[-1]:.1f}</text>",
         ]
     return parts
 

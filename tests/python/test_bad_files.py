@@ -4,7 +4,7 @@ import struct
 
 import pytest
 import torch
-from cases import CASES, Case
+from cases import CASES
 from checkpoints import build_model, edit_json
 from gguf_files import FIXTURES, write_gguf
 from program import CORRUPT, LIMIT, NOT_FOUND, NUMERIC, UNSUPPORTED, assert_refused

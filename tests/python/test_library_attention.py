@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from program import assert_same_bits
-
 from lockstep import InvalidArgumentError, NumericError, attention
+from program import assert_same_bits
 
 KEYS = 400
 COUNTS = [1, 2, 7, 127, 128, 129]
