@@ -18,7 +18,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(src)
-if(SKBUILD)
+if(PROJECT_IS_TOP_LEVEL AND SKBUILD)
   add_subdirectory(python)
 elseif(PROJECT_IS_TOP_LEVEL AND NOT (LOCKSTEP_CORE_ONLY OR LOCKSTEP_SANITIZE OR LOCKSTEP_THREAD_SANITIZE))
   include(cmake/Install.cmake)

@@ -13,7 +13,7 @@ static void check(lockstep_status status) {
 int main(int count, char** words) {
   const char* name = count > 1 ? words[1] : "HuggingFaceTB/SmolLM2-360M-Instruct";
   const char* const engine[] = {"quant", "q8_0", NULL};
-  const char* const sampling[] = {"max_tokens", "12", "temperature", "0", NULL};
+  const char* const sampling[] = {"max_tokens", "12", "continues_prompt", "true", NULL};
 
   lockstep_model* model;
   lockstep_tokens prompt;

@@ -25,7 +25,41 @@ namespace {
 
 using Ids = std::vector<int32_t>;
 using IdArray = nb::ndarray<const int64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// While Python shuts down, it ends any other thread that asks for the GIL by unwinding it, which
+// would abort the process from a destructor. Such a thread waits for the exit instead.
+template <class Take>
+auto take_gil(const Take& take) {
+  try {
+    return take();
+  } catch (...) {
+    for (;;) ::pause();
+  }
+}
+
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ~ReleasedGil() {
+    take_gil([&] { PyEval_RestoreThread(state_); });
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+class HeldGil {
+ public:
+  HeldGil() = default;
+  HeldGil(const HeldGil&) = delete;
+  ~HeldGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_ = take_gil(PyGILState_Ensure);
+};
+
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 // Threads do not survive fork(), so a child can neither use nor destroy what its parent made.
 template <class T>
@@ -59,8 +93,10 @@ struct Answer {
   ReplyReader reader;
 };
 
+// Only the main thread is given signals, and any other may outlive the interpreter.
 void raise_signals() {
-  const nb::gil_scoped_acquire gil;
+  if (::gettid() != ::getpid()) return;
+  const HeldGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -71,7 +107,7 @@ nb::object lenient_text(std::string_view text) {
 }
 
 void log_notice(std::string_view text) {
-  const nb::gil_scoped_acquire gil;
+  const HeldGil gil;
   nb::module_::import_("logging")
       .attr("getLogger")("lockstep")
       .attr("warning")("%s", lenient_text(text));
@@ -171,7 +207,7 @@ nb::dict run_forward(const PyEngine& engine, TokenSequence* sequence, const IdAr
                        .on_wait = raise_signals};
   ForwardResult result;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     result = sequence != nullptr ? sequence->append(*engine, batch) : forward(*engine, batch);
   }
   return fields_of(std::move(result), top);
@@ -207,7 +243,7 @@ nb::object run_attention(const HeadArray& queries, const HeadArray& keys, const 
   }
   std::vector<float> output;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     output = attention(inputs);
   }
   return flat_array(std::move(output));
@@ -238,7 +274,7 @@ std::vector<Answer> submit(const PyEngine& engine, std::vector<Request> requests
 nb::tuple read_answer(Answer& answer) {
   std::optional<Update> update;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     update = answer.generation->next(kPollingInterval);
   }
   nb::list parts;
@@ -253,7 +289,7 @@ void bind_engine(nb::module_& module) {
           "load",
           [](const nb::bytes& name, const NamedSettings& settings) {
             const std::string path(name.c_str(), name.size());
-            const nb::gil_scoped_release released;
+            const ReleasedGil released;
             return PyEngine(load_engine(
                 path, settings,
                 {.progress = [](const Progress&) { raise_signals(); }, .notice = log_notice}));

@@ -77,7 +77,9 @@ typedef struct lockstep_update {
   size_t cached_tokens;      /* at the end */
 } lockstep_update;
 
-/* Queues a request. Settings are the sampling flags, "logprobs" and "cache-salt". */
+/* Queues a request. Settings are the sampling flags, "logprobs", "cache-salt" and
+ * "continues-prompt", which keeps a space at the start of the text and suits a prompt that is not a
+ * chat. */
 lockstep_status lockstep_generate(lockstep_model* model, lockstep_tokens prompt,
                                   const char* const* settings, lockstep_generation** generation);
 /* Waits for news: for at most `milliseconds` unless that is negative, so there may be none. */

@@ -110,7 +110,7 @@ def rows_of(name: str, value: ArrayLike) -> Ids:
 
 
 def token_list(name: str, value: ArrayLike, vocabulary: int) -> list[int]:
-    if isinstance(value, list | tuple) and not value:
+    if isinstance(value, list | tuple) and not value or getattr(value, "shape", None) == (0,):
         return []
     rows = rows_of(name, value)
     if len(rows) > 1:

@@ -89,7 +89,7 @@ def attention(
         own_mask = None
         if shown is not None:
             distinct = shown[item][:1] if shown.strides[-2] == 0 else shown[item]
-            own_mask = np.ascontiguousarray(distinct != 0).view(np.uint8)
+            own_mask = np.ascontiguousarray(distinct, np.bool_).view(np.uint8)
         result = _core.attention(
             by_token[0],
             by_token[1],

@@ -28,7 +28,7 @@ class GenerateOptions(Sampling, total=False):
 
 class ChatOptions(GenerateOptions, total=False):
     tools: list[dict[str, Any]] | None  # in OpenAI's shape
-    tool_choice: Literal["auto", "none", "required"]
+    tool_choice: Literal["auto", "none", "required"] | None
     chat_template_kwargs: Mapping[str, Any] | None
 
 
@@ -156,7 +156,7 @@ class Model:
         tools = json_of(options.pop("tools", None) or None)
         variables = json_of(options.pop("chat_template_kwargs", None))
         schema = json_of(options.pop("schema", None))
-        choice = options.pop("tool_choice", "auto")
+        choice = options.pop("tool_choice", None) or "auto"
         if choice not in TOOL_CHOICES:
             raise InvalidArgumentError(f"tool_choice should be in {TOOL_CHOICES}, not {choice!r}")
         batch = items_of("messages", messages)

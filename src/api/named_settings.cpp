@@ -24,6 +24,7 @@ void apply_settings(const NamedSettings& settings, Request& request) {
   NamedFlags flags;
   add_sampling_flags(flags, request.sampling, request.stop);
   flags.whole("--logprobs", request.top_logprobs, 0, kMaxTopLogprobs, "");
+  flags.toggle("--continues-prompt", request.continues_prompt, "");
   flags.text("--cache-salt", request.cache_salt, "", "");
   for (const auto& [name, value] : settings) flags.set(name, value);
 }

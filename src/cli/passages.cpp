@@ -46,6 +46,8 @@ Passages cut_windows(const Engine& engine, const ScoreArguments& arguments, std:
     fail(ErrorKind::kInvalidArgument,
          "{} is too short: no token can be scored, since none has one before it", arguments.file);
   }
+  passages.window = window;
+  engine.validate(passages.request(0));
   return passages;
 }
 

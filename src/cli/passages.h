@@ -22,6 +22,7 @@ struct Passages {
   std::vector<TokenId> lead;  // the model's start token, before each window of a text
   std::vector<TokenId> tokens;
   std::vector<Passage> list;
+  size_t window = 0;  // for a text
 
   [[nodiscard]] std::span<const TokenId> scored(size_t index) const;
   [[nodiscard]] Request request(size_t index) const;

@@ -15,6 +15,12 @@ Request prompt_of_line(const Prompter& prompter, const server::Field& line) {
   if (const server::Field messages = line["messages"]) {
     if (prompt) prompt.refuse("a line has either a prompt or messages");
     if (messages.items().empty()) messages.reject("a list of at least one message");
+    for (const server::Field& message : messages.items()) {
+      if (message["content"] || !message["tool_calls"])
+        static_cast<void>(message["content"].text());
+    }
+    if (!prompter.opening().empty())
+      messages.refuse("--system is for prompts; put it among the messages");
     return prompter.for_messages(messages.json());
   }
   if (prompt.is_list()) return prompter.for_tokens(prompt.tokens());
@@ -24,8 +30,13 @@ Request prompt_of_line(const Prompter& prompter, const server::Field& line) {
 
 Request request_of_line(const Prompter& prompter, const Arguments& arguments,
                         const server::Field& line) {
-  for (const std::string_view name : {"tools", "response_format", "logprobs", "n"}) {
-    if (line[name]) line[name].refuse("--batch does not take it; the server does");
+  for (const auto& [name, harmless] : {std::pair{"tools", "[[]]"},
+                                       {"response_format", "[]"},
+                                       {"logprobs", "[false]"},
+                                       {"n", "[1]"},
+                                       {"chat_template_kwargs", "[{}]"}}) {
+    if (line[name] && !line[name].is_among(harmless))
+      line[name].refuse("--batch does not take it; the server does");
   }
   Request settings = server::read_settings(line, line["max_completion_tokens"], arguments.sampling,
                                            arguments.stop);

@@ -82,6 +82,7 @@ class ScoreReport {
         .raw("perplexity", exact_number(perplexity_of(loss)))
         .whole("computed_tokens", computed_tokens_)
         .whole("cached_tokens", cached_tokens_);
+    if (passages_.format == ScoreFormat::kText) json.whole("window", passages_.window);
     std::string text = fmt::format("loss {:.6f}, perplexity {:.4f}, over {} tokens\n", loss,
                                    perplexity_of(loss), logprobs_.size());
     if (arguments_.score.against) add_comparison(json, text);
@@ -156,8 +157,11 @@ int score(const Arguments& arguments) {
     reference =
         with_subject("--against", [&] { return open_reference(*plan.against, options, engine); });
 
-  const size_t context = std::min(engine.limits().context_tokens,
-                                  (reference ? *reference : engine).limits().context_tokens);
+  // The cache's size, which may follow the free memory, must not decide the window.
+  const auto context_of = [&](const Engine& each) {
+    return options.context_tokens.value_or(each.limits().trained_tokens);
+  };
+  const size_t context = std::min(context_of(engine), context_of(reference ? *reference : engine));
   const Passages passages = cut_passages(engine, plan, text, context);
   if (reference) {
     with_subject("--against", [&] {

@@ -71,6 +71,7 @@ ExpertsParts read_experts(ModelBuilder& builder, const Branch& branch,
         are_apart ? read_lone_expert(builder, own, "", shape, design.is_gated)
                   : read_stacked_expert(builder, design, index, count, shape));
     for (const Linear* part : {hidden.gate, hidden.up, down}) {
+      builder.model().weights->mark_as_expert(part);
       if (part != nullptr && part->matrix.input_order != nullptr)
         fail(ErrorKind::kUnsupported,
              "Lockstep does not run experts that were packed with desc_act");

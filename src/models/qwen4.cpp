@@ -1,5 +1,7 @@
 // Qwen4 and its preview: Qwen3.5's blocks between several residual streams, with an indexer that
 // selects attention's keys, and perhaps an n-gram embedding.
+#include <algorithm>
+
 #include "base/error.h"
 #include "models/architectures.h"
 #include "models/drafters.h"
@@ -70,15 +72,27 @@ class Qwen4Blocks {
     return std::make_unique<SelfAttention>(parts);
   }
 
+  // GGUF lists it for each block, but converters leave 0 for some or all of those that have one.
+  [[nodiscard]] size_t indexer_block_tokens() const {
+    const Name name = {"indexer_compress_ratio", "attention.compress_ratios"};
+    const std::span<const int64_t> items = settings_.integers(name);
+    const auto stated = std::find_if(items.begin(), items.end(), [](int64_t x) { return x != 0; });
+    if (stated == items.end() && (items.empty() || settings_.is_gguf())) return 4;
+    if (std::any_of(stated, items.end(), [&](int64_t x) { return x != 0 && x != *stated; }))
+      fail(ErrorKind::kUnsupported, "the indexers' blocks differ in size");
+    return settings_.size_for_block(name, stated - items.begin(), kMaxTaps);
+  }
+
   IndexerParts read_indexer(size_t index) {
-    const size_t heads =
-        settings_.size({"indexer_n_heads", "attention.indexer.head_count"}, kMaxHeads);
+    const bool is_dense =
+        settings_.architecture() == "qwen4" || settings_.architecture() == "qwen4_text";
+    const size_t heads = settings_.size({"indexer_n_heads", "attention.indexer.head_count"},
+                                        kMaxHeads, is_dense ? 16 : 4);
     const size_t width =
-        settings_.size({"indexer_head_dim", "attention.indexer.key_length"}, kMaxHeadWidth);
+        settings_.size({"indexer_head_dim", "attention.indexer.key_length"}, kMaxHeadWidth, 256);
     const size_t budget =
-        settings_.size({"indexer_budget", "attention.indexer.top_k"}, kMaxSelectedKeys);
-    const size_t block_tokens = settings_.size_for_block(
-        {"indexer_compress_ratio", "attention.compress_ratios"}, index, kMaxTaps);
+        settings_.size({"indexer_budget", "attention.indexer.top_k"}, kMaxSelectedKeys, 2048);
+    const size_t block_tokens = indexer_block_tokens();
     static_cast<void>(settings_.size({"indexer_kv_heads", ""}, 1, 1));
     if (budget % block_tokens != 0 || attention_.rotary.width > width) {
       fail(ErrorKind::kCorrupt,
@@ -107,13 +121,12 @@ class Qwen4Blocks {
   }
 
   RotaryColumns rotary_at_start_of(size_t block_tokens) {
-    const auto [entry, is_new] = block_rotaries_.try_emplace(block_tokens);
-    if (is_new && attention_.rotary.width > 0) {
+    if (block_rotary_.width == 0 && attention_.rotary.width > 0) {
       Rotary lagging = builder_.model().rotaries[0];
       lagging.lag = block_tokens - 1;
-      entry->second = builder_.add_rotary(std::move(lagging));
+      block_rotary_ = builder_.add_rotary(std::move(lagging));
     }
-    return entry->second;
+    return block_rotary_;
   }
 
   ModelBuilder& builder_;
@@ -121,7 +134,7 @@ class Qwen4Blocks {
   Decoder& decoder_;
   size_t streams_;
   AttentionDesign attention_;
-  std::map<size_t, RotaryColumns> block_rotaries_;
+  RotaryColumns block_rotary_;
 };
 
 }  // namespace

@@ -31,9 +31,12 @@ Table Weights::add_table(const StoredTensor& stored) {
 }
 
 void Weights::limit_panels(size_t bytes) {
-  for (Entry& entry : matrices_) {
-    entry.is_resident = entry.linear.matrix.bytes() <= bytes;
-    if (entry.is_resident) bytes -= entry.linear.matrix.bytes();
+  for (const bool is_expert : {false, true}) {
+    for (Entry& entry : matrices_) {
+      if (experts_.contains(&entry.linear) != is_expert) continue;
+      entry.is_resident = entry.linear.matrix.bytes() <= bytes;
+      if (entry.is_resident) bytes -= entry.linear.matrix.bytes();
+    }
   }
 }
 

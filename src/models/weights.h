@@ -21,11 +21,13 @@ class Weights {
 
   // `stored` has been checked against its shape.
   Linear& add_matrix(const StoredTensor& stored, const RowOrder& order, const Matrix& matrix);
+  void mark_as_expert(const Linear* linear) { experts_.insert(linear); }
   const float* add_vector(std::vector<float> values);
   // Rows that are only looked up stay in the file.
   Table add_table(const StoredTensor& stored);
 
-  // Leaves in their files the matrices that would take resident_bytes() past `bytes`.
+  // Leaves in their files the matrices that would take resident_bytes() past `bytes`: routed
+  // experts first, since a step reads only a few of those.
   void limit_panels(size_t bytes);
   // Repacks the others into panels, letting go of the file's pages as it goes.
   void load(ThreadPool& pool, const ProgressCallback& progress);
@@ -50,6 +52,7 @@ class Weights {
   std::deque<Entry> matrices_;
   std::deque<std::vector<float>> vectors_;
   std::set<std::vector<uint32_t>> input_orders_;
+  std::set<const Linear*> experts_;
   Memory panels_;
   size_t other_bytes_ = 0;
   size_t parameters_ = 0;

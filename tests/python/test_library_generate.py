@@ -90,9 +90,9 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_the_work(model, call):
     assert len(model.generate("a", max_tokens=2, ignore_eos=True).tokens) == 2
 
 
-def test_a_forked_child_gets_an_error_and_a_running_stream_does_not_hold_up_the_exit(talker):
+def test_a_forked_child_gets_an_error_and_running_work_does_not_hold_up_the_exit(talker):
     script = """if True:
-        import os, sys, lockstep
+        import os, sys, threading, time, lockstep
         model = lockstep.Model(sys.argv[1], threads=2, ctx=1 << 20)
         stream = model.generate("a", stream=True, ignore_eos=True)
         if os.fork() == 0:
@@ -102,6 +102,10 @@ def test_a_forked_child_gets_an_error_and_a_running_stream_does_not_hold_up_the_
                 print(error)
         else:
             assert os.wait()[1] == 0
+            for work in lambda: model.generate("a", max_tokens=1), lambda: model.forward([1, 2]):
+                loop = lambda work=work: [work() for _ in range(10**9)]
+                threading.Thread(target=loop, daemon=True).start()
+            time.sleep(0.2)
     """
     environment = os.environ | {"PYTHONPATH": str(Path(package.__file__).parents[1])}
     command = [sys.executable, "-c", script, talker]

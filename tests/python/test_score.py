@@ -191,9 +191,24 @@ def test_a_bad_line_is_named_before_anything_runs(
         ('{"prompt": "a", "continuation": ""}', "a", [], INVALID_ARGUMENT, "no token to score"),
         ('{"prompt": "", "continuation": "ab"}', "a", [], INVALID_ARGUMENT, "before it"),
         ("abc", "a.txt", ["--window", 99, "--ctx", 50], LIMIT, "50"),
+        ("abc" * 300, "a.txt", ["--cache-ram", "64K"], LIMIT, "--cache-ram"),
         ("abc", "a.txt", ["--window", 8, "--stride", 9], INVALID_ARGUMENT, "skip"),
         ("abc", "a.txt", ["--against", "./missing.gguf"], NOT_FOUND, "--against"),
     ],
 )
 def test_what_cannot_be_scored_is_refused(lockstep, talker, saved, text, name, flags, code, phrase):
     assert_refused(lockstep.attempt("score", talker, saved(text, name), *flags), code, phrase)
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "phrase"),
+    [
+        ({"messages": [{"role": "user", "content": [{"type": "text"}]}]}, [], "content"),
+        ({"messages": [{"role": "user", "content": "a"}]}, ["--system", "b"], "--system"),
+        ({"prompt": "a", "n": 1, "chat_template_kwargs": {"a": 1}}, [], "chat_template_kwargs"),
+        ({"prompt": "a", "typical_p": 0.5}, [], "typical_p"),
+    ],
+)
+def test_a_batch_refuses_what_it_would_not_honour(lockstep, talker, saved, line, flags, phrase):
+    result = lockstep.attempt("run", talker, "--batch", saved(lines_of([line])), *flags)
+    assert_refused(result, INVALID_ARGUMENT, "line 1", phrase)

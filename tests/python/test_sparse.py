@@ -2,10 +2,12 @@
 
 import shutil
 
+import gguf
 import pytest
 import torch
 from cases import CASES
-from checkpoints import build_model, prompt_for
+from checkpoints import build_model, edit_json, prompt_for
+from gguf_files import FIXTURES
 from layouts import vision_model
 from program import CORRUPT, NUMERIC, assert_refused, assert_same_bits
 from safetensors.torch import load_file, save_file
@@ -64,6 +66,24 @@ def test_a_damaged_tensor_is_an_error(lockstep, tiny, tmp_path, ending, value, c
     folder = rewritten(tiny("qwen4_exp"), tmp_path / "model", damage)
     result = lockstep.attempt("logits", folder, "--tokens", "1,2,3", "--out", tmp_path / "out")
     assert_refused(result, code, phrase)
+
+
+def test_other_spellings_of_the_indexed_layers_give_the_same_bits(lockstep, tiny, tmp_path):
+    folder, tokens = (
+        shutil.copytree(tiny("qwen4_exp"), tmp_path / "model"),
+        prompt_for("qwen4_exp", 60),
+    )
+    for kind in ("full_attention", "qwen_sparse_attention"):
+        edit_json(folder / "config.json", layer_types=["linear_attention", kind] * 2)
+        assert_same_bits(
+            lockstep.logits(folder, tokens), lockstep.logits(tiny("qwen4_exp"), tokens)
+        )
+    path = shutil.copy(FIXTURES / "qwen4_exp.gguf", tmp_path)
+    ratios = gguf.GGUFReader(path, "r+").fields["qwen4exp.attention.compress_ratios"]
+    for index in ratios.data:
+        ratios.parts[index][0] = 0
+    expected = lockstep.logits(FIXTURES / "qwen4_exp.gguf", tokens)
+    assert_same_bits(lockstep.logits(path, tokens), expected)
 
 
 def test_info_tells_the_memory_at_a_context(lockstep, tiny):
