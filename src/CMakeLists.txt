@@ -34,7 +34,12 @@ target_compile_features(lockstep_api INTERFACE cxx_std_20)
 add_library(lockstep::engine ALIAS lockstep_api)
 add_subdirectory(server)
 
-if(NOT LOCKSTEP_SANITIZE)
+if(LOCKSTEP_SANITIZE)
+  # Optimising these under the sanitizers takes longer than their tests and fuzzers run without it.
+  foreach(name formats models hub tokenizer jinja chat grammar reply drafting engine flags api server)
+    target_compile_options(lockstep_${name} PRIVATE -O0)
+  endforeach()
+else()
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
   add_executable(lockstep ${cli_sources})
   target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")

@@ -21,7 +21,16 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tuned_kernels(avx2 -march=haswell -mtune=znver3)
-  tuned_kernels(avx512 -march=cascadelake -mtune=icelake-server)
+  # A sanitizer sees only what runs, so its build leaves out kernels that this CPU cannot run.
+  set(has_avx512 ON)
+  if(LOCKSTEP_SANITIZE OR LOCKSTEP_THREAD_SANITIZE)
+    file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512_vnni LIMIT_COUNT 1)
+  endif()
+  if(has_avx512)
+    tuned_kernels(avx512 -march=cascadelake -mtune=icelake-server)
+  else()
+    target_compile_definitions(lockstep_kernels PRIVATE LOCKSTEP_WITHOUT_AVX512)
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway marks its NEON functions as needing the crypto extension; none that we call uses it.
   tuned_kernels(neon -march=armv8.2-a+dotprod+crypto)

@@ -19,10 +19,12 @@ bool cpu_supports(Isa isa) {
   const bool has_avx2 = has_f16c && __builtin_cpu_supports("avx2") &&
                         __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   if (isa == Isa::kAvx2) return has_avx2;
+#ifndef LOCKSTEP_WITHOUT_AVX512
   if (isa == Isa::kAvx512) {
     return has_avx2 && __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   }
+#endif
 #elif defined(__aarch64__)
   if (isa == Isa::kNeon) return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
@@ -50,7 +52,9 @@ KernelTable kernel_table(Isa isa) {
   }
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) avx2::install(table);
+#ifndef LOCKSTEP_WITHOUT_AVX512
   if (isa == Isa::kAvx512) avx512::install(table);
+#endif
 #elif defined(__aarch64__)
   if (isa == Isa::kNeon) neon::install(table);
 #endif

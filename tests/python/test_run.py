@@ -12,7 +12,7 @@ from gguf_files import FIXTURES
 from transformers import AutoTokenizer
 
 SHORT = ["--max-tokens", 12, "--ignore-eos", "--temperature", 0]
-COMMANDS = ["run", "logits", "tokenize", "bench", "pull", "info"]
+COMMANDS = ["run", "serve", "score", "logits", "tokenize", "bench", "pull", "info"]
 
 
 @pytest.fixture
@@ -101,6 +101,7 @@ def test_json_is_one_line_that_describes_the_answer(lockstep, talker):
     result = json.loads(line)
     tokens = result.pop("tokens")
     assert min(result.pop("prompt_seconds"), result.pop("completion_seconds")) >= 0
+    assert result.pop("drafted_tokens") >= result.pop("accepted_tokens") >= 0
     assert result == {
         "text": AutoTokenizer.from_pretrained(talker).decode(tokens, skip_special_tokens=True),
         "finish_reason": "max_tokens",
