@@ -19,6 +19,7 @@ LAYERS = [
     "engine",
     "api",
     "server",
+    "audit",
     "cli",
 ]
 # Those whose values can reach logits or a sample.

@@ -2,10 +2,12 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <sstream>
 
 #include "api/flags/flags.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "cli/terminal.h"
 #include "formats/metadata.h"
 #include "kernels/numerics.h"
@@ -133,6 +135,71 @@ void add_logits_flags(CLI::App& command, Arguments& arguments) {
   add_engine_flags(flags, arguments.engine);
 }
 
+constexpr const char* kServerGroup = "On servers";
+
+// Each of these needs --url, which excludes the model and the engine's flags.
+void add_server_flags(CLI::App& command, Arguments& arguments, FunctionRef<void(Flags&)> add_more) {
+  AuditArguments& audit = arguments.audit;
+  const std::vector<CLI::Option*> before = command.get_options();
+  CommandFlags flags(command);
+  add_engine_flags(flags, arguments.engine);
+  const std::vector<CLI::Option*> local = command.get_options();
+  flags.group(kServerGroup);
+  flags.text("--url", audit.first.url, "URL", "An OpenAI-compatible server, instead of MODEL");
+  flags.text("--api-key", audit.first.api_key, "KEY", "Its key [$LOCKSTEP_API_KEY]");
+  flags.text("--name", audit.first.name, "NAME", "Its model [the first that it lists]");
+  flags.text("--against", audit.second.url, "URL2", "A second server, to compare with the first");
+  flags.text("--against-api-key", audit.second.api_key, "KEY",
+             "Its key [$LOCKSTEP_AGAINST_API_KEY]");
+  flags.text("--against-name", audit.second.name, "NAME", "Its model [the first that it lists]");
+  flags.seconds("--timeout", audit.timeout, "The longest wait for one reply [600]");
+  flags.whole("--seed", audit.seed, 0, UINT64_MAX, "Of the prompts [random, so that they are new]");
+  add_more(flags);
+
+  std::vector<CLI::Option*> with_model(local.begin() + before.size(), local.end());
+  for (const char* name :
+       {"MODEL", "--depth", "--sequences", "--verify", "--script-acceptance", "--profile"}) {
+    if (CLI::Option* option = command.get_option_no_throw(name)) with_model.push_back(option);
+  }
+  command.get_option("MODEL")->required(false);
+  command.parse_complete_callback([&command, with_model] {
+    const bool has_url = command.count("--url") > 0;
+    if (!has_url && command.count("MODEL") == 0) throw CLI::RequiredError("MODEL or --url");
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->count() == 0) continue;
+      if (has_url && std::ranges::count(with_model, option) > 0)
+        throw CLI::ExcludesError("--url", option->get_name());
+      if (!has_url && option->get_group() == kServerGroup)
+        throw CLI::RequiresError(option->get_name(), "--url");
+    }
+  });
+  for (const char* flag : {"--against-api-key", "--against-name"})
+    command.get_option(flag)->needs("--against");
+}
+
+void add_report_flags(Flags& flags, AuditArguments& audit, const std::string& by_default) {
+  flags.text("--html", audit.html_file, "FILE", "Also write a report with plots");
+  flags.choice<audit::Requirement>("--require", audit.requirement, audit::kRequirementNames,
+                                   "The worst verdict that exits with 0 " + by_default);
+}
+
+void add_audit_flags(CLI::App& command, Arguments& arguments) {
+  AuditArguments& audit = arguments.audit;
+  CommandFlags flags(command);
+  flags.toggle("--thorough", audit.is_thorough, "Longer prompts and outputs, and more settings");
+  flags.repeated("--only", "CONDITION", "Try just this one",
+                 [&audit](const std::string& name) { audit.only.push_back(name); });
+  flags.toggle("--json", arguments.json, "Print the report as JSON");
+  add_report_flags(flags, audit, "[exact; for a server, rounding]");
+  add_server_flags(command, arguments, [&](Flags& more) {
+    more.whole("--words", audit.words, 9, kMaxAuditWords, "In a prompt [300]");
+    more.whole("--generate", audit.generate, 2, 4096, "Tokens in an output [16]");
+    more.whole("--pressure", audit.pressure, 1, 500, "Prompts that are sent to evict another [8]");
+    more.text("--replay", audit.replay_file, "FILE",
+              "Also replay a conversation, looking for loops and invalid tool calls");
+  });
+}
+
 void add_bench_flags(CLI::App& command, Arguments& arguments) {
   BenchArguments& bench = arguments.bench;
   CommandFlags flags(command);
@@ -149,7 +216,9 @@ void add_bench_flags(CLI::App& command, Arguments& arguments) {
                "Show the time by operation, against this machine's ceilings");
   flags.whole("--repeat", bench.repeat, 1, 1000, "Timed runs after the warm-up [3]");
   flags.toggle("--json", arguments.json, "Print the figures as JSON");
-  add_engine_flags(flags, arguments.engine);
+  add_server_flags(command, arguments,
+                   [&](Flags& more) { add_report_flags(more, arguments.audit, "[any]"); });
+  command.get_option("--url")->needs("--against");
   command.get_option("--draft")->each([&bench](const std::string&) { bench.has_drafter = true; });
 }
 
@@ -205,11 +274,22 @@ void add_commands(CLI::App& app, Arguments& arguments) {
               "Turn standard input into a JSON list of token ids",
               "  printf 'Hello, world' | lockstep tokenize " + model);
   add_bench_flags(
-      add_command(app, arguments, Command::kBench, "bench", "Measure prefill and decode speed",
-                  "  lockstep bench " + model +
-                      " --quant q4_0\n"
-                      "  lockstep bench model.gguf --profile\n"
-                      "  lockstep bench model.gguf --prompt 0 --depth 4096 --json"),
+      add_command(
+          app, arguments, Command::kBench, "bench", "Measure prefill and decode speed",
+          "  lockstep bench " + model +
+              " --quant q4_0\n"
+              "  lockstep bench model.gguf --profile\n"
+              "  lockstep bench model.gguf --prompt 0 --depth 4096 --json\n"
+              "  lockstep bench --url http://localhost:8080 --against http://localhost:8081"),
+      arguments);
+  add_audit_flags(
+      add_command(
+          app, arguments, Command::kAudit, "audit",
+          "Check that no cache, batch or draft changes an answer, here or on a server",
+          "  lockstep audit " + model +
+              "\n"
+              "  lockstep audit --url http://localhost:8080 --html report.html\n"
+              "  lockstep audit --url http://localhost:8080 --against http://localhost:8081"),
       arguments);
   add_command(app, arguments, Command::kPull, "pull",
               "Download or update a model, and print its path", "  lockstep pull " + model);

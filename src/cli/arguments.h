@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "audit/finding.h"
 #include "lockstep/options.h"
 #include "lockstep/sampling.h"
 #include "server/http/http_server.h"
@@ -12,7 +13,7 @@
 
 namespace lockstep::cli {
 
-enum class Command { kRun, kServe, kScore, kLogits, kTokenize, kBench, kPull, kInfo };
+enum class Command { kRun, kServe, kScore, kLogits, kTokenize, kBench, kAudit, kPull, kInfo };
 
 struct TemplateArguments {
   std::optional<std::string> template_file;
@@ -63,6 +64,30 @@ struct BenchArguments {
   bool profile = false;
 };
 
+inline constexpr size_t kMaxAuditWords = 1'000'000;
+
+struct ServerArguments {
+  std::optional<std::string> url;
+  std::optional<std::string> api_key;
+  std::string name;
+};
+
+// Also for `bench` on servers.
+struct AuditArguments {
+  ServerArguments first;
+  ServerArguments second;
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  std::optional<uint64_t> seed;
+  std::optional<std::string> html_file;
+  std::optional<audit::Requirement> requirement;
+  bool is_thorough = false;
+  std::vector<std::string> only;
+  std::optional<size_t> words;
+  std::optional<size_t> generate;
+  std::optional<size_t> pressure;
+  std::optional<std::string> replay_file;
+};
+
 struct Arguments {
   Command command = Command::kRun;
   std::string model;
@@ -76,6 +101,7 @@ struct Arguments {
   ScoreArguments score;
   LogitsArguments logits;
   BenchArguments bench;
+  AuditArguments audit;
 };
 
 // Nothing if the help or the version was asked for, and has been printed.

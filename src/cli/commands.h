@@ -7,6 +7,7 @@
 
 namespace lockstep::cli {
 
+inline constexpr int kFailedAuditExit = 11;
 inline constexpr int kInterruptedExit = 130;
 inline constexpr size_t kMaxInputBytes = 256 << 20;
 
@@ -17,6 +18,8 @@ int score(const Arguments& arguments);
 int logits(const Arguments& arguments);
 int tokenize(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int bench_servers(const Arguments& arguments);
+int run_audit(const Arguments& arguments);
 int pull(const Arguments& arguments);
 int info(const Arguments& arguments);
 

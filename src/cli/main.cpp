@@ -22,7 +22,9 @@ int dispatch(const Arguments& arguments) {
     case Command::kTokenize:
       return tokenize(arguments);
     case Command::kBench:
-      return bench(arguments);
+      return arguments.audit.first.url ? bench_servers(arguments) : bench(arguments);
+    case Command::kAudit:
+      return run_audit(arguments);
     case Command::kPull:
       return pull(arguments);
     case Command::kInfo:

@@ -1,0 +1,109 @@
+// What an audit has found, before it is shown as a table, as JSON or as a page.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace lockstep::audit {
+
+enum class Verdict { kExact, kRounding, kWrong, kSound, kNotExercised, kFailed };
+inline constexpr std::string_view kVerdictNames[] = {"exact", "rounding",      "wrong",
+                                                     "sound", "not exercised", "failed"};
+
+enum class Requirement { kExact, kRounding };
+inline constexpr std::string_view kRequirementNames[] = {"exact", "rounding"};
+
+// How one row of logits or logprobs differs from the cold run's.
+struct RowGap {
+  size_t position = 0;
+  double difference = 0;  // the largest, over the tokens
+  double kl = 0;
+  bool has_same_top = true;
+  bool is_identical = true;
+};
+
+// The first token that two runs chose differently. Later rows cannot be compared.
+struct Parting {
+  size_t position = 0;
+  std::string expected;
+  std::string found;
+  double top_two_gap = 0;    // in the cold run
+  bool is_explained = true;  // false if their rows were identical, so that no rounding can be why
+  bool is_sampled = false;
+};
+
+struct Gap {
+  std::vector<RowGap> rows;
+  std::optional<Parting> parting;  // of several, the hardest to excuse
+
+  void add(const Gap& other);
+  [[nodiscard]] bool is_identical() const;
+  [[nodiscard]] double largest() const;
+  [[nodiscard]] double mean_kl() const;
+  [[nodiscard]] size_t same_tops() const;
+};
+
+// One step of reproducing a finding.
+struct Exchange {
+  std::string role;    // as in "cold"
+  std::string target;  // a URL, or an engine's flags
+  std::string body;    // JSON
+};
+
+struct Finding {
+  std::string condition;
+  Verdict verdict = Verdict::kNotExercised;
+  Gap gap;
+  std::optional<Gap> own_control;  // for a fault that would also taint the usual one
+  std::optional<size_t> reused_tokens;
+  std::string note;
+  std::vector<Exchange> exchanges;
+
+  // Whether its exchanges are worth showing.
+  [[nodiscard]] bool is_departure() const {
+    return verdict == Verdict::kRounding || verdict == Verdict::kWrong ||
+           verdict == Verdict::kFailed;
+  }
+  [[nodiscard]] bool fails(Requirement requirement) const {
+    return verdict == Verdict::kRounding ? requirement == Requirement::kExact : is_departure();
+  }
+};
+
+// One measure of two servers' speed. Each difference is B's over A's, less 1.
+struct SpeedRow {
+  std::string measure;
+  double first = 0;  // tokens a second
+  double second = 0;
+  double in_order = 0;  // when A ran before B
+  double mirrored = 0;  // and after
+  std::string verdict;
+};
+
+struct Report {
+  std::string title;
+  std::vector<std::pair<std::string, std::string>> facts;  // by a name of one word
+  std::vector<SpeedRow> speeds;
+  std::vector<Finding> findings;
+  std::string rule;
+  std::vector<std::string> warnings;
+};
+
+// A report in which nothing was exercised meets no requirement.
+bool meets(const Report& report, Requirement requirement);
+
+// The conditions that are to run: all, if none is chosen.
+// Raises kInvalidArgument for a choice that is not among `all`.
+class Selection {
+ public:
+  Selection(std::vector<std::string> chosen, std::span<const std::string_view> all);
+  [[nodiscard]] bool has(std::string_view condition) const;
+
+ private:
+  std::vector<std::string> chosen_;
+};
+
+}  // namespace lockstep::audit

@@ -1,0 +1,17 @@
+// The paths that must give the cold run's bits.
+#pragma once
+
+#include "audit/local/subject.h"
+
+namespace lockstep::audit {
+
+struct LocalCondition {
+  std::string_view name;
+  // Fills in the gap and the note, and returns whether the condition took effect.
+  bool (*run)(Subject&, Finding&);
+};
+
+// Those that share an engine's settings are neighbours, so that it is loaded once for them.
+std::span<const LocalCondition> local_conditions();
+
+}  // namespace lockstep::audit

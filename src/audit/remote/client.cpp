@@ -1,0 +1,129 @@
+#include "audit/remote/client.h"
+
+#include <random>
+
+#include "base/error.h"
+
+namespace lockstep::audit {
+namespace {
+
+constexpr std::string_view route_of(bool is_chat) {
+  return is_chat ? "/chat/completions" : "/completions";
+}
+
+}  // namespace
+
+Client::Client(Address address)
+    : endpoint_(address),
+      model_(std::move(address.model)),
+      salt_(fmt::format("audit-{:08x}", std::random_device()())) {
+  if (model_.empty()) {
+    try {
+      model_ = first_model_of(endpoint_.send("/models", ""));
+    } catch (const Refusal&) {
+      model_.clear();  // a server with one model may need no name
+    }
+  }
+  probe();
+}
+
+// The text route is better, since its prompts can be extended exactly. A strict server refuses the
+// fields that make a request cold.
+void Client::probe() {
+  std::exception_ptr refusal;
+  std::optional<std::pair<bool, bool>> answered;
+  for (const auto& [has_logprobs, has_extensions] :
+       {std::pair(true, true), {true, false}, {false, true}, {false, false}}) {
+    if (answered) break;
+    for (const bool is_chat : {false, true}) {
+      std::tie(is_chat_, has_extensions_) = std::pair(is_chat, has_extensions);
+      try {
+        Finding unused;
+        Answer answer;
+        const Ask first = {
+            .prompt = "One, two, three,", .max_tokens = 2, .has_logprobs = has_logprobs};
+        read_reply(send(unused, "", first, {}), answer);
+        fingerprint_ = answer.fingerprint;
+        if (answer.has_logprobs()) return;
+        if (!answered) answered = {is_chat, has_extensions};
+      } catch (const Refusal&) {
+        if (!refusal) refusal = std::current_exception();
+      }
+    }
+  }
+  if (!answered) std::rethrow_exception(refusal);
+  std::tie(is_chat_, has_extensions_) = *answered;
+  has_logprobs_ = false;
+}
+
+void Client::require_logprobs() const {
+  if (has_logprobs_) return;
+  fail(ErrorKind::kUnsupported,
+       "{} gives no top logprobs on either completions route, so it cannot be audited; turn them "
+       "on, or upgrade it",
+       url());
+}
+
+std::string Client::description() const {
+  return fmt::format("{}{}, model {}{}", url(), route_of(is_chat_), excerpt(model_),
+                     fingerprint_.empty() ? "" : ", fingerprint " + excerpt(fingerprint_));
+}
+
+// A salt keeps requests apart in Lockstep, vLLM and SGLang, and `cache_prompt` in llama.cpp.
+JsonObject Client::common_fields(Cache cache) {
+  JsonObject fields;
+  if (!model_.empty()) fields.text("model", model_);
+  if (!has_extensions_) return fields;
+  return fields.flag("cache_prompt", cache == Cache::kWarm)
+      .text("cache_salt",
+            cache == Cache::kCold ? fmt::format("{}-{}", salt_, ++cold_requests_) : salt_);
+}
+
+std::string Client::post(Finding& finding, std::string_view role, bool is_chat, std::string body,
+                         const Listener& listener) {
+  {
+    const std::lock_guard lock(mutex_);
+    finding.exchanges.push_back({std::string(role), url() + std::string(route_of(is_chat)), body});
+  }
+  return endpoint_.send(route_of(is_chat), body, listener);
+}
+
+std::string Client::send(Finding& finding, std::string_view role, const Ask& ask,
+                         const Listener& listener) {
+  JsonObject body = common_fields(ask.cache);
+  body.whole("max_tokens", ask.max_tokens).whole("temperature", ask.seed ? 1 : 0);
+  body.whole("presence_penalty", 0).whole("frequency_penalty", 0);
+  if (has_extensions_) body.flag("ignore_eos", true).whole("repetition_penalty", 1);
+  if (ask.seed) body.whole("seed", *ask.seed);
+  if (ask.is_echoed) body.flag("echo", true);
+  if (ask.is_streamed)
+    body.flag("stream", true).object("stream_options", JsonObject().flag("include_usage", true));
+  if (is_chat_) {
+    if (ask.has_logprobs) body.flag("logprobs", true).whole("top_logprobs", kTopLogprobs);
+    body.list("messages",
+              JsonList().add(JsonObject().text("role", "user").text("content", ask.prompt)));
+  } else {
+    if (ask.has_logprobs) body.whole("logprobs", kTopLogprobs);
+    body.text("prompt", ask.prompt);
+  }
+  return post(finding, role, is_chat_, body.json(), listener);
+}
+
+Answer Client::ask(Finding& finding, std::string_view role, const Ask& ask) {
+  Answer answer;
+  read_reply(send(finding, role, ask, {}), answer);
+  if (ask.has_logprobs && !answer.text.empty() && answer.rows.empty())
+    fail(ErrorKind::kUnsupported, "a reply from {} has no logprobs", url());
+  return answer;
+}
+
+Answer Client::chat(Finding& finding, std::string_view role, std::string_view fields, Cache cache) {
+  std::string body =
+      common_fields(cache).flag("logprobs", true).whole("top_logprobs", kTopLogprobs).json();
+  body.replace(body.size() - 1, 1, ", ").append(fields.substr(1));
+  Answer answer;
+  read_reply(post(finding, role, true, std::move(body)), answer);
+  return answer;
+}
+
+}  // namespace lockstep::audit

@@ -1,0 +1,87 @@
+#include "audit/remote/compare.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep::audit {
+namespace {
+
+// Parts of characters and special tokens can share a spelling, so they cannot be told apart.
+bool is_nameable(const std::string& token) {
+  return !token.empty() && token.find("\uFFFD") == token.npos;
+}
+
+// The token's logprob, or else the most that it can be.
+double logprob_in(const TokenRow& row, const std::string& token, double elsewhere) {
+  const auto found = std::ranges::find(row.top, token, &Alternative::token);
+  return found != row.top.end() ? found->logprob : std::min(elsewhere, row.top.back().logprob);
+}
+
+// Some servers add the chosen token to the likeliest, so the longer list is cut to the shorter.
+std::pair<TokenRow, TokenRow> equally_long(TokenRow first, TokenRow second) {
+  const size_t count = std::min(first.top.size(), second.top.size());
+  first.top.resize(count);
+  second.top.resize(count);
+  return {std::move(first), std::move(second)};
+}
+
+double lead_of(const TokenRow& row, const std::string& rival) {
+  if (row.top.empty()) return 0;
+  return std::abs(logprob_in(row, row.token, 0) - logprob_in(row, rival, 0));
+}
+
+}  // namespace
+
+// KL is summed as p log(p/q) - p + q, in which no token's term is negative, so that those left out
+// can only add to it.
+void compare_rows(const TokenRow& cold, const TokenRow& other, size_t position, Gap& gap) {
+  const auto [first, second] = equally_long(cold, other);
+  if (first.top.empty()) return;
+  RowGap row = {.position = position,
+                .has_same_top = first.top[0].token == second.top[0].token,
+                .is_identical = first.top == second.top};
+  std::vector<std::string> seen;
+  for (const TokenRow* list : {&first, &second}) {
+    for (const auto& [token, logprob] : list->top) {
+      if (!is_nameable(token) || std::ranges::find(seen, token) != seen.end()) continue;
+      seen.push_back(token);
+      const double expected = logprob_in(first, token, logprob);
+      const double found = logprob_in(second, token, logprob);
+      const double p = std::exp(std::min(expected, 0.0));
+      const double q = std::exp(std::min(found, 0.0));
+      row.difference = std::max(row.difference, std::abs(found - expected));
+      row.kl += std::max(0.0, p * (expected - found) - p + q);
+    }
+  }
+  gap.rows.push_back(row);
+}
+
+Gap compare_answers(const Answer& cold, const Answer& other, bool is_sampled) {
+  constexpr const char* kEnd = "(the end)";
+  Gap gap;
+  const size_t start = cold.prompt_tokens.value_or(0);
+  const size_t shared = std::min(cold.rows.size(), other.rows.size());
+  for (size_t i = 0; i < shared; ++i) {
+    const TokenRow& expected = cold.rows[i];
+    const TokenRow& found = other.rows[i];
+    const size_t before = gap.rows.size();
+    compare_rows(expected, found, start + i, gap);
+    if (expected.token == found.token) continue;
+    const bool is_unmoved = gap.rows.size() > before && gap.rows.back().is_identical;
+    const double lead =
+        expected.top.empty() ? lead_of(found, expected.token) : lead_of(expected, found.token);
+    gap.parting = {start + i, expected.token, found.token, lead, !is_unmoved, is_sampled};
+    return gap;
+  }
+  if (cold.rows.size() == other.rows.size()) return gap;
+  const bool is_cut_short = other.rows.size() == shared;
+  const TokenRow& next = (is_cut_short ? cold : other).rows[shared];
+  gap.parting = {.position = start + shared,
+                 .expected = is_cut_short ? next.token : kEnd,
+                 .found = is_cut_short ? kEnd : next.token,
+                 .top_two_gap = next.top.size() < 2 ? 0 : next.top[0].logprob - next.top[1].logprob,
+                 .is_sampled = is_sampled};
+  return gap;
+}
+
+}  // namespace lockstep::audit

@@ -1,0 +1,184 @@
+// Each experiment's first request has a prompt that is new, so it is cold on any server.
+#include "audit/remote/experiments.h"
+
+#include <fmt/core.h>
+
+#include <future>
+
+#include "audit/remote/compare.h"
+#include "audit/remote/prefill.h"
+#include "base/stopwatch.h"
+
+namespace lockstep::audit {
+namespace {
+
+// Sets the note to `success`, or to why `warm` shows no reuse.
+bool note_reuse(Trial& trial, const Answer& warm, std::string_view success) {
+  trial.finding.note = has_reused(warm)     ? success
+                       : warm.cached_tokens ? "the server reused little or nothing"
+                                            : "the server does not report cached tokens";
+  return has_reused(warm);
+}
+
+bool repeats(Trial& trial) {
+  const std::string prompt = trial.story() + trial.ending();
+  const Answer cold = trial.ask("cold", prompt);
+  const Answer again = trial.ask("again", prompt);
+  trial.compare(cold, again);
+  trial.finding.note = has_reused(again) ? "the server used its cache, though asked not to"
+                                         : "the same request twice";
+  return true;
+}
+
+bool warm_against_cold(Trial& trial) {
+  const std::string story = trial.story();
+  const std::string prompt = story + trial.ending();
+  const Answer cold = trial.ask("cold", prompt);
+  trial.feed("its start", story, Cache::kPrime);
+  const Answer extended = trial.ask("warm", prompt, Cache::kWarm);
+  const Answer repeated = trial.ask("warm again", prompt, Cache::kWarm);
+  trial.compare(cold, extended);
+  trial.compare(cold, repeated);
+  return note_reuse(trial, has_reused(extended) ? extended : repeated,
+                    has_reused(extended) ? "a prompt extended, then repeated"
+                                         : "only the repeated prompt hit the cache");
+}
+
+bool next_turn(Trial& trial) {
+  const std::string first = trial.story() + trial.ending();
+  const std::string prompt =
+      first + trial.ask("first turn", first, Cache::kPrime).text + trial.ending();
+  const Answer warm = trial.ask("warm", prompt, Cache::kWarm);
+  const Answer cold = trial.ask("cold", prompt);
+  trial.compare(cold, warm);
+  trial.finding.note = "the server cannot be made to run cold";
+  return !has_reused(cold) && note_reuse(trial, warm, "a prompt, its output and more");
+}
+
+// Some servers save state at a fork only once they have seen one.
+bool branches(Trial& trial) {
+  const std::string story = trial.story();
+  const std::string prompt = story + " Then" + trial.ending();
+  const Answer cold = trial.ask("cold", prompt);
+  trial.ask("one branch", story + " Later" + trial.ending(), Cache::kPrime);
+  trial.ask("another", story + " Meanwhile" + trial.ending(), Cache::kWarm);
+  const Answer warm = trial.ask("warm", prompt, Cache::kWarm);
+  trial.compare(cold, warm);
+  return note_reuse(trial, warm, "the third ending of one prompt");
+}
+
+bool eviction(Trial& trial) {
+  const std::string story = trial.story();
+  const std::string prompt = story + trial.ending();
+  const Answer cold = trial.ask("cold", prompt);
+  const Answer start = trial.feed("its start", story, Cache::kPrime);
+  const size_t others = trial.workload.pressure_prompts;
+  for (size_t i = 0; i < others; ++i) trial.feed("pressure", trial.story(), Cache::kWarm);
+  const Answer evicted = trial.ask("after pressure", prompt, Cache::kWarm);
+  const Answer refilled = trial.ask("again", prompt, Cache::kWarm);
+  trial.compare(cold, evicted);
+  trial.compare(cold, refilled);
+  const size_t kept = evicted.cached_tokens.value_or(0);
+  const size_t stored = start.prompt_tokens.value_or(0);
+  const bool has_lost = kept < stored - stored / 4;
+  const std::string outcome =
+      has_lost
+          ? fmt::format("{} of {} tokens outlasted {} other prompts", kept, stored, others)
+          : fmt::format("{} other prompts evicted little or nothing; raise --pressure", others);
+  return note_reuse(trial, refilled, outcome) && has_lost;
+}
+
+bool neighbours(Trial& trial) {
+  const size_t words = trial.workload.words;
+  const std::string prompt = fresh_story(trial.random, words / 2) + trial.ending();
+  const Answer cold = trial.ask("alone", prompt);
+  const std::string prompts[] = {trial.story(), prompt, fresh_story(trial.random, 1), prompt,
+                                 fresh_story(trial.random, words / 4)};
+  std::vector<std::future<Answer>> answers;
+  for (const std::string& each : prompts) {
+    answers.push_back(std::async(std::launch::async, [&] { return trial.ask("at once", each); }));
+  }
+  for (size_t i = 0; i < answers.size(); ++i) {
+    const Answer answer = answers[i].get();
+    if (prompts[i] == prompt) trial.compare(cold, answer);
+  }
+  trial.finding.note = "5 requests at once; whether they shared a batch cannot be seen";
+  return true;
+}
+
+bool cancellation(Trial& trial) {
+  const std::string start = trial.story() + std::string(kOpenEnding);
+  const std::string prompt = start + trial.ending();
+  const Stopwatch stopwatch;
+  const Answer cold = trial.ask("cold", prompt);
+  const auto soon = std::chrono::milliseconds(static_cast<int64_t>(stopwatch.seconds() * 250));
+
+  Ask cut = {start, 4 * trial.workload.output_tokens, Cache::kPrime};
+  cut.is_streamed = true;
+  const auto awaits_event = [](std::string_view data) { return data.find("data:") == data.npos; };
+  size_t cancelled = 0;
+  const auto hang_up = [&](const std::string& role, const Listener& listener) {
+    cancelled += trial.client.send(trial.finding, role, cut, listener).find("[DONE]") == role.npos;
+  };
+  hang_up(fmt::format("closed after {} ms", soon.count()), {.patience = soon});
+  cut.cache = Cache::kWarm;
+  hang_up("closed after the first event", {.on_data = awaits_event});
+  trial.compare(cold, trial.ask("afterwards", prompt, Cache::kWarm));
+  trial.finding.note = fmt::format("{} of 2 streams were closed before their end", cancelled);
+  return cancelled > 0;
+}
+
+bool seeds(Trial& trial) {
+  const std::string prompt = fresh_story(trial.random, 1) + trial.ending();
+  const auto seed = static_cast<uint32_t>(1 + trial.random.below(1'000'000));
+  const auto sample = [&](std::string_view role, uint32_t with) {
+    return trial.client.ask(trial.finding, role,
+                            {prompt, trial.workload.output_tokens, Cache::kCold, with});
+  };
+  const Answer first = sample("seeded", seed);
+  const bool has_varied = sample("another seed", seed + 1).text != first.text;
+  trial.compare(first, sample("the first seed", seed), true);
+  trial.finding.note = has_varied ? "one seed twice at temperature 1, with another between"
+                                  : "another seed gave the same text too";
+  return has_varied;
+}
+
+// A short prompt has the least to dilute what is left over, and one word said many times leaves
+// what is least like prose. The control is the same prompt after the same request.
+bool leakage(Trial& trial) {
+  const std::string prompt = fmt::format("{} and the", trial.random.below(10'000));
+  const auto after = [&](const std::string& earlier, Cache cache) {
+    trial.ask("unrelated", earlier, cache);
+    return trial.ask("after it", prompt, cache);
+  };
+  const std::string story = trial.story();
+  const Answer first = after(story, Cache::kCold);
+  trial.finding.own_control = compare_answers(first, after(story, Cache::kCold));
+  trial.finding.gap = *trial.finding.own_control;
+  for (const auto& [word, cache] : {std::pair("77", Cache::kCold), {" zoo", Cache::kWarm}}) {
+    std::string chant;
+    for (size_t i = 0; i < trial.workload.words / 2; ++i) chant += word;
+    trial.compare(first, after(chant, cache));
+  }
+  trial.finding.note =
+      fmt::format("a short prompt after unrelated ones; its own control moved {:.3g}",
+                  trial.finding.own_control->largest());
+  return true;
+}
+
+constexpr Experiment kExperiments[] = {{"repeat", repeats},
+                                       {"warm", warm_against_cold},
+                                       {"next-turn", next_turn},
+                                       {"branch", branches},
+                                       {"eviction", eviction},
+                                       {"neighbours", neighbours},
+                                       {"cancellation", cancellation},
+                                       {"prompt-logprobs", prompt_against_output},
+                                       {"seeds", seeds},
+                                       {"leakage", leakage}};
+
+}  // namespace
+
+std::span<const Experiment> experiments() { return kExperiments; }
+
+}  // namespace lockstep::audit

@@ -1,0 +1,15 @@
+// What can be tried on one server from outside.
+#pragma once
+
+#include "audit/remote/trial.h"
+
+namespace lockstep::audit {
+
+struct Experiment {
+  std::string_view name;
+  bool (*run)(Trial&);  // returns whether the condition took effect
+};
+
+std::span<const Experiment> experiments();
+
+}  // namespace lockstep::audit

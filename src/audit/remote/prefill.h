@@ -1,0 +1,15 @@
+// The logprobs of generated tokens, against those that the same tokens get as a prompt.
+#pragma once
+
+#include "audit/remote/trial.h"
+
+namespace lockstep::audit {
+
+// On a long prompt, where masks, windows and key selections act.
+bool prompt_against_output(Trial& trial);
+
+// On prompts so short that only the order of the arithmetic changes. A repeat would not do as a
+// control, since it takes the same path.
+Finding run_control(std::string_view name, Client& client, Random& random);
+
+}  // namespace lockstep::audit

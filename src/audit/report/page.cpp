@@ -1,0 +1,119 @@
+// The report for a browser.
+#include <algorithm>
+#include <cmath>
+
+#include "audit/report/cells.h"
+#include "audit/report/report.h"
+#include "base/error.h"
+
+namespace lockstep::audit {
+namespace {
+
+constexpr std::string_view kHead = R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>
+:root { color-scheme: light dark }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em }
+h1 { font-size: 1.4em } h2 { font-size: 1.1em; margin: 0 }
+h1, dd, pre, p { overflow-wrap: anywhere } pre { white-space: pre-wrap; font-size: 12px }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1em } dd { margin: 0 }
+table { border-collapse: collapse; margin: 1.5em 0; display: block; overflow-x: auto }
+th, td { text-align: left; padding: .25em .8em .25em 0; border-bottom: 1px solid #8884 }
+th, td:not(:last-child) { white-space: nowrap; vertical-align: top }
+main { display: grid; grid-template-columns: repeat(auto-fill, minmax(20em, 1fr)); gap: 1.5em }
+section:has(details[open]) { grid-column: 1 / -1 }
+svg { width: 100%; max-width: 28em; font-size: 11px; fill: currentColor } line { stroke: #8886 }
+.exact, .sound { color: #1a8f4c } .rounding, .warning { color: #b7791f }
+.wrong, .failed { color: #d93636 } .not { color: #888 }
+</style>
+)";
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    const bool is_markup = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+    result += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
+  }
+  return result;
+}
+
+std::string html_table(const Cells& cells, bool has_verdicts) {
+  if (cells.empty()) return "";
+  std::string html = "<table>\n";
+  for (const auto& row : cells) {
+    const bool is_heading = &row == &cells[0];
+    html += "<tr>";
+    for (size_t i = 0; i < row.size(); ++i) {
+      const bool is_verdict = has_verdicts && !is_heading && i == 1;
+      html += fmt::format("<{0}{1}>{2}</{0}>", is_heading ? "th" : "td",
+                          is_verdict ? " class=\"" + escaped(row[i]) + "\"" : "", escaped(row[i]));
+    }
+    html += "</tr>\n";
+  }
+  return html + "</table>\n";
+}
+
+// Differences by position, on one logarithmic scale for every plot, with a line of its own for 0.
+std::string plot_of(const Finding& finding) {
+  constexpr double kLeft = 40, kRight = 330, kTop = 10, kZero = 130;
+  const auto y_of = [](double difference) {
+    if (difference == 0) return kZero;
+    return kTop + 12.5 * (2 - std::clamp(std::log10(difference), -6.0, 2.0));
+  };
+  std::string svg = R"(<svg viewBox="0 0 340 160" role="img" aria-label="Difference by position">)";
+  for (const double mark : {100.0, 1.0, 1e-2, 1e-4, 1e-6, 0.0}) {
+    svg += fmt::format(R"(<line x1="{0}" x2="{1}" y1="{2}" y2="{2}"/>)"
+                       R"(<text x="{3}" y="{4}" text-anchor="end">{5}</text>)",
+                       kLeft, kRight, y_of(mark), kLeft - 4, y_of(mark) + 4, mark);
+  }
+  const auto [first, last] = std::ranges::minmax(finding.gap.rows, {}, &RowGap::position);
+  const auto span = static_cast<double>(std::max<size_t>(last.position - first.position, 1));
+  for (const RowGap& row : finding.gap.rows) {
+    const double share = static_cast<double>(row.position - first.position) / span;
+    svg += fmt::format(R"(<circle class="{}" fill="currentColor" cx="{:.1f}" cy="{:.1f}" r="2.5">)"
+                       "<title>{}: {:.3g}</title></circle>",
+                       kVerdictNames[static_cast<size_t>(finding.verdict)],
+                       kLeft + 5 + share * (kRight - kLeft - 10), y_of(row.difference),
+                       row.position, row.difference);
+  }
+  return svg + fmt::format(R"(<text x="{}" y="150">position {}</text>)"
+                           R"(<text x="{}" y="150" text-anchor="end">{}</text></svg>)",
+                           kLeft, first.position, kRight, last.position);
+}
+
+std::string section_of(const Finding& finding) {
+  if (finding.gap.rows.empty() && !finding.is_departure()) return "";
+  std::string html = fmt::format("<section><h2>{}</h2>\n", escaped(finding.condition));
+  html +=
+      finding.gap.rows.empty() ? fmt::format("<p>{}</p>", escaped(finding.note)) : plot_of(finding);
+  if (finding.gap.parting) html += fmt::format("<p>{}</p>", escaped(parting_text(finding.gap)));
+  if (finding.is_departure()) {
+    html += "<details><summary>The requests that reproduce it</summary>\n";
+    for (const Exchange& exchange : finding.exchanges)
+      html += fmt::format("<pre># {}\n{}</pre>\n", escaped(exchange.role),
+                          escaped(command_of(exchange)));
+    html += "</details>";
+  }
+  return html + "</section>\n";
+}
+
+}  // namespace
+
+std::string page_of(const Report& report) {
+  std::string html =
+      fmt::format("{0}<title>{1}</title>\n<h1>{1}</h1>\n<dl>", kHead, escaped(report.title));
+  for (const auto& [name, value] : report.facts)
+    html += fmt::format("<dt>{}</dt><dd>{}</dd>\n", escaped(name), escaped(value));
+  html += "</dl>\n" + html_table(speed_cells(report), false);
+  for (const std::string& warning : report.warnings)
+    html += fmt::format("<p class=\"warning\">Warning: {}</p>\n", escaped(warning));
+  html += html_table(finding_cells(report), true);
+  html += fmt::format(
+      "<p>{}</p>\n<p>Each plot has the largest difference at each position.</p>\n<main>\n",
+      escaped(report.rule));
+  for (const Finding& finding : report.findings) html += section_of(finding);
+  return html + "</main></html>\n";
+}
+
+}  // namespace lockstep::audit
