@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import socket
 import subprocess
 import time
@@ -37,8 +38,8 @@ class Client:
 
 
 @contextlib.contextmanager
-def serving(command: Sequence[object]) -> Iterator[Client]:
-    """Both servers take `--port`."""
+def serving(command: Sequence[object], is_drained: bool = False) -> Iterator[Client]:
+    """Both servers take `--port`. At the end it is killed, unless it is to be drained."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     words = [*map(str, command), "--port", str(port)]
@@ -51,7 +52,7 @@ def serving(command: Sequence[object]) -> Iterator[Client]:
             time.sleep(0.1)
         yield client
     finally:
-        process.kill()
+        process.send_signal(signal.SIGTERM if is_drained else signal.SIGKILL)
         process.wait()
 
 

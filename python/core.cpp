@@ -256,6 +256,21 @@ Request chat_request(const PyEngine& engine, const std::string& messages, const 
       {.schema_json = schema, .tool_choice = static_cast<ToolChoice>(tool_choice)});
 }
 
+void save_session(const PyEngine& engine, const nb::bytes& name, const std::string& messages,
+                  const Ids& tokens, const std::string& salt) {
+  const std::string path(name.c_str(), name.size());
+  const ReleasedGil released;
+  engine->save_session(path, {messages, converted<TokenId>(tokens)}, salt);
+}
+
+std::pair<std::string, Ids> open_session(const PyEngine& engine, const nb::bytes& name,
+                                         const std::string& salt) {
+  const std::string path(name.c_str(), name.size());
+  const ReleasedGil released;
+  const Session session = engine->open_session(path, salt);
+  return {session.messages_json, converted<int32_t>(session.tokens)};
+}
+
 std::vector<Answer> submit(const PyEngine& engine, std::vector<Request> requests,
                            const NamedSettings& settings) {
   std::vector<ReplyReader> readers;
@@ -313,6 +328,10 @@ void bind_engine(nb::module_& module) {
             return engine->detokenize(converted<TokenId>(ids));
           },
           WithoutGil())
+      .def(
+          "flush_stores", [](const PyEngine& engine) { engine->flush_stores(); }, WithoutGil())
+      .def("save_session", save_session)
+      .def("open_session", open_session)
       .def("chat_request", chat_request, WithoutGil())
       .def("submit", submit, WithoutGil())
       .def("forward", run_forward, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
@@ -321,6 +340,7 @@ void bind_engine(nb::module_& module) {
 
 void bind_requests(nb::module_& module) {
   nb::class_<Request>(module, "Request")
+      .def("prompt", [](const Request& request) { return converted<int32_t>(request.prompt); })
       .def_static(
           "of_tokens",
           [](const Ids& ids, const std::string& schema) {

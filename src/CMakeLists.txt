@@ -25,9 +25,13 @@ lockstep_library(reply text/reply FUZZED PUBLIC lockstep_chat)
 set_target_properties(lockstep_formats lockstep_hub lockstep_tokenizer lockstep_jinja lockstep_chat
                       lockstep_grammar lockstep_reply PROPERTIES UNSHARED ON)
 lockstep_library(drafting engine/drafting PUBLIC lockstep_models lockstep_sampling)
-lockstep_library(engine engine PUBLIC lockstep_drafting lockstep_sampling lockstep_scheduling
+lockstep_library(store state/store FUZZED PUBLIC lockstep_state
+                 PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::hiredis PkgConfig::xxhash)
+lockstep_library(engine engine PUBLIC lockstep_store lockstep_drafting lockstep_sampling lockstep_scheduling
                  lockstep_tokenizer lockstep_grammar lockstep_reply lockstep_hub
                  PRIVATE PkgConfig::xxhash)
+file(GLOB archive_sources CONFIGURE_DEPENDS engine/archive/*.cpp)
+target_sources(lockstep_engine PRIVATE ${archive_sources})
 lockstep_library(flags api/flags FUZZED PUBLIC lockstep_base)
 lockstep_library(api api PUBLIC lockstep_engine lockstep_flags)
 target_compile_features(lockstep_api INTERFACE cxx_std_20)
@@ -37,7 +41,7 @@ add_subdirectory(audit)
 
 if(LOCKSTEP_SANITIZE)
   # Optimising these under the sanitizers takes longer than their tests and fuzzers run without it.
-  foreach(name formats models hub tokenizer jinja chat grammar reply drafting engine flags api server)
+  foreach(name formats models hub tokenizer jinja chat grammar reply drafting store engine flags api server)
     target_compile_options(lockstep_${name} PRIVATE -O0)
   endforeach()
 else()

@@ -23,6 +23,7 @@
 #include "lockstep/progress.h"
 #include "lockstep/reply.h"
 #include "lockstep/sampling.h"
+#include "lockstep/session.h"
 #include "lockstep/types.h"
 
 namespace lockstep {
@@ -150,6 +151,14 @@ struct EngineStats {
   size_t steps = 0;
   size_t computed_tokens = 0;
   size_t leaked_pages = 0;  // of any kind, outside the cache when the engine last fell idle
+
+  // Of stores and session files, and up to date.
+  size_t restored_tokens = 0;
+  size_t store_read_bytes = 0;
+  size_t store_written_bytes = 0;
+  size_t bad_entries = 0;       // that were damaged, and dropped
+  size_t store_failures = 0;    // reads and writes that were given up
+  size_t declined_fetches = 0;  // since computing was faster
 };
 
 class Engine {
@@ -159,7 +168,7 @@ class Engine {
                   const LoadOptions& load = {});
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
-  // Cancels every request.
+  // Cancels every request, and finishes writing to the stores.
   ~Engine();
 
   // Reads the weights now. Otherwise the first submit() does.
@@ -207,6 +216,16 @@ class Engine {
   // Each empties that part of the prefix cache, after the current step. No result changes.
   void evict_pages();
   void evict_snapshots();
+  // Waits until the stores have been given what the requests that have ended computed.
+  void flush_stores();
+
+  // Writes a conversation with its state, which is first computed if the cache lacks it. The file
+  // is replaced whole or not at all. Raises kCorrupt, and leaves it, if it is not a whole session.
+  void save_session(const std::string& path, const Session& session,
+                    const std::string& cache_salt = {});
+  // Reads a conversation, and puts its state in the prefix cache. State that is damaged, or of
+  // another fingerprint, version or salt, gives a notice and is computed by the next request.
+  Session open_session(const std::string& path, const std::string& cache_salt = {});
 
  private:
   struct Parts;

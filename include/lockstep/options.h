@@ -1,6 +1,7 @@
 // The settings that every way of loading a model shares.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -40,6 +41,15 @@ struct EngineOptions {
   // What guesses tokens ahead: "auto", "none", "ngram", "mtp", or a drafter's path or hub id.
   std::string draft = "auto";
   std::optional<size_t> draft_depth;  // by default it adapts, at each step
+
+  // Stores that state is written to, and found in again after an eviction or a restart.
+  std::optional<std::string> cache_folder;
+  size_t cache_folder_bytes = size_t{20} << 30;
+  std::optional<std::string> cache_url;  // redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]
+  std::chrono::milliseconds cache_timeout = std::chrono::seconds(2);
+  std::chrono::seconds cache_expiry = std::chrono::hours(24);  // since an entry's last use
+
+  [[nodiscard]] bool has_stores() const { return cache_folder || cache_url; }
 };
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@ import importlib.metadata
 
 from lockstep._arguments import EngineFlags, Sampling
 from lockstep._attention import attention
-from lockstep._generation import Completion, Stream, ToolCall
+from lockstep._generation import Completion, Session, Stream, ToolCall
 from lockstep._model import ChatOptions, GenerateOptions, Model
 from lockstep._scoring import ForwardOutput, Sequence
 from lockstep.errors import (
@@ -39,6 +39,7 @@ __all__ = [
     "ResourceError",
     "Sampling",
     "Sequence",
+    "Session",
     "Stream",
     "ToolCall",
     "UnsupportedError",

@@ -29,6 +29,11 @@ class EngineFlags(TypedDict, total=False):
     weight_ram: int | str | None
     cache_ram: int | str | None
     snapshot_ram: int | str | None
+    cache_dir: str | os.PathLike[str] | None
+    cache_dir_size: int | str | None
+    cache_url: str | None
+    cache_timeout: float | None
+    cache_expiry: int | None
     draft: str | os.PathLike[str] | None
     draft_depth: int | None
     chat_template: str | os.PathLike[str] | None

@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from lockstep import _core
@@ -32,15 +32,25 @@ class Completion:
     computed_tokens: int
     drafted_tokens: int
     accepted_tokens: int
+    prompt_ids: list[int] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return self.text
 
 
+@dataclass
+class Session:
+    """A conversation, to save with its state. `tokens` are its last prompt's, then its answer's."""
+
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
+
+
 class Stream(Iterator[str]):
     """The pieces of an answer's text. Dropping it, or leaving a `with` block, cancels it."""
 
-    def __init__(self, engine: _core.Engine, answer: _core.Answer) -> None:
+    def __init__(self, engine: _core.Engine, answer: _core.Answer, prompt: list[int]) -> None:
+        self._prompt = prompt
         self._engine = engine  # which would cancel the answer if it went
         self._answer = answer
         self._parts: list[tuple[int, str, str]] = []
@@ -73,6 +83,7 @@ class Stream(Iterator[str]):
             tool_calls=[
                 ToolCall(tool, json.loads(text)) for kind, text, tool in self._parts if kind == CALL
             ],
+            prompt_ids=self._prompt,
             **self._answer.summary(),
         )
 

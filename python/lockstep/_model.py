@@ -1,5 +1,6 @@
 """A loaded model."""
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any, Literal, Self, Unpack, overload
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lockstep import _core
 from lockstep._arguments import EngineFlags, Sampling, json_of, named_settings, text_of, token_list
-from lockstep._generation import Completion, Stream, results_of
+from lockstep._generation import Completion, Session, Stream, results_of
 from lockstep._scoring import ForwardOutput, Sequence, run_forward
 from lockstep.errors import InvalidArgumentError
 
@@ -42,6 +43,13 @@ def items_of(name: str, value: object) -> list[Any] | None:
     return list(value) if is_batch else None
 
 
+def path_of(path: str | os.PathLike[str]) -> bytes:
+    name = os.fsencode(path)
+    if b"\0" in name:
+        raise InvalidArgumentError("the path has a null byte")
+    return name
+
+
 class Model:
     """Any number of threads may share one. No result depends on what else it is doing."""
 
@@ -52,6 +60,7 @@ class Model:
         self._loaded: _core.Engine | None = _core.Engine.load(
             os.fsencode(path_or_id), named_settings(engine_flags)
         )
+        self._has_stores = bool(engine_flags.get("cache_dir") or engine_flags.get("cache_url"))
 
     @property
     def _engine(self) -> _core.Engine:
@@ -61,6 +70,8 @@ class Model:
 
     def close(self) -> None:
         """Frees its memory, once its streams and sequences have gone too."""
+        if self._loaded is not None and self._has_stores:
+            self._loaded.flush_stores()
         self._loaded = None
 
     def __enter__(self) -> Self:
@@ -174,8 +185,10 @@ class Model:
         self, requests: list[_core.Request], sampling: Sampling, stream: bool, is_batch: bool
     ) -> Answers:
         engine = self._engine
+        submitted = engine.submit(requests, named_settings(sampling))
         streams = [
-            Stream(engine, each) for each in engine.submit(requests, named_settings(sampling))
+            Stream(engine, each, request.prompt())
+            for each, request in zip(submitted, requests, strict=True)
         ]
         answers = streams if stream else results_of(streams)
         return answers if is_batch else answers[0]
@@ -203,3 +216,22 @@ class Model:
     def sequence(self) -> Sequence:
         """An empty one."""
         return Sequence(self._engine, _core.TokenSequence())
+
+    def save_session(
+        self, path: str | os.PathLike[str], session: Session, *, cache_salt: str = ""
+    ) -> None:
+        """Writes a conversation with its state. It replaces no file but a whole session."""
+        tokens = token_list("tokens", session.tokens, self.vocab_size)
+        salt = text_of("cache_salt", cache_salt)
+        self._engine.save_session(path_of(path), json_of(session.messages), tokens, salt)
+
+    def open_session(self, path: str | os.PathLike[str], *, cache_salt: str = "") -> Session:
+        """Reads a conversation, and caches its state, so that what continues it starts at once."""
+        messages, tokens = self._engine.open_session(
+            path_of(path), text_of("cache_salt", cache_salt)
+        )
+        return Session(json.loads(messages), tokens)
+
+    def flush_stores(self) -> None:
+        """Waits until `cache_dir` and `cache_url` have been given what has been computed."""
+        self._engine.flush_stores()

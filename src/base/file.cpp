@@ -33,9 +33,11 @@ std::string identity_of(const File& file) {
 
 }  // namespace
 
-File::File(const std::filesystem::path& path, int flags, const std::filesystem::path& name)
+File::File(const std::filesystem::path& path, int flags, const std::filesystem::path& name,
+           Readers readers)
     : path_(name.empty() ? path : name),
-      descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+      descriptor_(
+          ::open(path.c_str(), flags | O_CLOEXEC, readers == Readers::kOwner ? 0600 : 0666)) {
   if (descriptor_ < 0) fail_system(errno, "open", path_.native());
 }
 
@@ -48,6 +50,20 @@ size_t File::size() const {
   if (::fstat(descriptor_, &status) != 0) fail_system(errno, "examine", path_.native());
   if (S_ISDIR(status.st_mode)) fail_system(EISDIR, "read", path_.native());
   return static_cast<size_t>(status.st_size);
+}
+
+std::string File::read_at(size_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  size_t done = 0;
+  while (done < count) {
+    const ssize_t got =
+        ::pread(descriptor_, &bytes[done], count - done, static_cast<off_t>(offset + done));
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail_system(errno, "read", path_.native());
+    if (got > 0) done += static_cast<size_t>(got);
+  }
+  bytes.resize(done);
+  return bytes;
 }
 
 void File::write(std::string_view bytes) {

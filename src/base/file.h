@@ -9,11 +9,15 @@
 
 namespace lockstep {
 
+// Of a file that is created; the umask applies too.
+enum class Readers { kAnyone, kOwner };
+
 // An open file descriptor.
 class File {
  public:
   // `flags` are those of open(2); O_CLOEXEC is added. Errors call the file `name`, if there is one.
-  File(const std::filesystem::path& path, int flags, const std::filesystem::path& name = {});
+  File(const std::filesystem::path& path, int flags, const std::filesystem::path& name = {},
+       Readers readers = Readers::kAnyone);
   File(File&& other) noexcept
       : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&&) = delete;
@@ -23,6 +27,8 @@ class File {
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] size_t size() const;
 
+  // Up to `count` bytes from `offset`; fewer only where the file ends.
+  [[nodiscard]] std::string read_at(size_t offset, size_t count) const;
   // Writes all of `bytes` at the current offset.
   void write(std::string_view bytes);
   // Waits until what was written is on the disk; some file systems report a full disk only here.

@@ -17,6 +17,7 @@ class Prompter {
 
   Engine& engine() { return engine_; }
   [[nodiscard]] bool has_schema() const { return !schema_.empty(); }
+  [[nodiscard]] bool is_raw() const { return is_raw_; }
   // Loads the weights, and says what a user should know of the model.
   void load();
 

@@ -73,7 +73,11 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
   for (const char* flag : {"--system", "--chat-template", "--chat-template-kwargs", "--date"})
     command.get_option("--raw")->excludes(flag);
   flags.text("--batch", run.batch_file, "FILE", "Answer each line of a JSON Lines file");
-  command.get_option("--batch")->excludes("PROMPT");
+  flags.text("--session", run.session_file, "FILE",
+             "Go on with the conversation in this file, and save each turn to it");
+  flags.text("--save-as", run.save_as, "FILE", "Save to this file instead");
+  for (const char* other : {"PROMPT", "--session", "--save-as"})
+    command.get_option("--batch")->excludes(other);
   add_parallel_flag(flags, arguments.engine);
   flags.text("--schema", run.schema_file, "FILE", "A JSON Schema that the answer must follow");
   add_sampling_flags(flags, arguments.sampling, arguments.stop);
@@ -236,6 +240,23 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
   return subcommand;
 }
 
+void add_cache_command(CLI::App& app, Arguments& arguments) {
+  CacheArguments& cache = arguments.cache;
+  CLI::App& command =
+      *app.add_subcommand("cache", "List, verify or prune a folder of stored state");
+  command.group("Commands")->callback([&arguments] { arguments.command = Command::kCache; });
+  command.footer(
+      "Examples:\n  lockstep cache list --cache-dir state\n"
+      "  lockstep cache prune --cache-dir state --size 5G");
+  CommandFlags flags(command);
+  flags.choice<CacheAction>("ACTION", cache.action, kCacheActionNames, "What to do [list]");
+  command.add_option("--cache-dir", cache.folder, "The folder")->type_name("DIR")->required();
+  flags.size("--size", cache.bytes, "With prune: keep this much, of the most recently used");
+  flags.whole("--idle-days", cache.idle_days, 0, 100'000,
+              "With prune: remove what has been unused so long");
+  flags.toggle("--json", arguments.json, "Print the result as JSON");
+}
+
 void add_commands(CLI::App& app, Arguments& arguments) {
   const std::string model = "HuggingFaceTB/SmolLM2-360M-Instruct";
   const std::string run_examples =
@@ -303,6 +324,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   info_flags.whole("--chunk", arguments.engine.chunk_tokens, 1, kMaxChunkTokens,
                    "And for steps of this many [512]");
   add_numeric_flags(info_flags, arguments.engine);
+  add_cache_command(app, arguments);
 }
 
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {

@@ -13,7 +13,18 @@
 
 namespace lockstep::cli {
 
-enum class Command { kRun, kServe, kScore, kLogits, kTokenize, kBench, kAudit, kPull, kInfo };
+enum class Command {
+  kRun,
+  kServe,
+  kScore,
+  kLogits,
+  kTokenize,
+  kBench,
+  kAudit,
+  kPull,
+  kInfo,
+  kCache
+};
 
 struct TemplateArguments {
   std::optional<std::string> template_file;
@@ -26,6 +37,8 @@ struct RunArguments {
   std::optional<std::string> system;
   std::optional<std::string> schema_file;
   std::optional<std::string> batch_file;
+  std::optional<std::string> session_file;
+  std::optional<std::string> save_as;
   bool raw = false;
 };
 
@@ -88,6 +101,16 @@ struct AuditArguments {
   std::optional<std::string> replay_file;
 };
 
+enum class CacheAction { kList, kVerify, kPrune };
+inline constexpr std::string_view kCacheActionNames[] = {"list", "verify", "prune"};
+
+struct CacheArguments {
+  CacheAction action = CacheAction::kList;
+  std::string folder;
+  std::optional<size_t> bytes;
+  std::optional<size_t> idle_days;
+};
+
 struct Arguments {
   Command command = Command::kRun;
   std::string model;
@@ -102,6 +125,7 @@ struct Arguments {
   LogitsArguments logits;
   BenchArguments bench;
   AuditArguments audit;
+  CacheArguments cache;
 };
 
 // Nothing if the help or the version was asked for, and has been printed.

@@ -20,6 +20,7 @@ int tokenize(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int bench_servers(const Arguments& arguments);
 int run_audit(const Arguments& arguments);
+int cache(const Arguments& arguments);
 int pull(const Arguments& arguments);
 int info(const Arguments& arguments);
 

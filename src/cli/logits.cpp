@@ -31,7 +31,7 @@ int logits(const Arguments& arguments) {
   request.logit_rows = std::min(tokens, arguments.logits.keep.value_or(tokens));
 
   EngineOptions options = arguments.engine;
-  options.prefix_cache = false;                         // there is no second request
+  options.prefix_cache &= options.has_stores();         // there is no second request
   if (options.draft == "auto") options.draft = "none";  // and nothing is generated
   const ProgressCallback progress = progress_bar();
   Engine engine(arguments.model, options, {.progress = progress, .notice = notice});

@@ -25,6 +25,8 @@ int dispatch(const Arguments& arguments) {
       return arguments.audit.first.url ? bench_servers(arguments) : bench(arguments);
     case Command::kAudit:
       return run_audit(arguments);
+    case Command::kCache:
+      return cache(arguments);
     case Command::kPull:
       return pull(arguments);
     case Command::kInfo:

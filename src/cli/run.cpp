@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
+#include "cli/run_session.h"
 #include "cli/terminal.h"
 #include "engine/sampling/sampler.h"
 #include "lockstep/engine.h"
@@ -13,8 +14,11 @@
 namespace lockstep::cli {
 namespace {
 
-EngineOptions run_options(EngineOptions options, bool is_chat) {
-  options.prefix_cache &= is_chat;  // one answer has nothing to reuse
+EngineOptions run_options(const Arguments& arguments, bool is_chat) {
+  EngineOptions options = arguments.engine;
+  // One answer has nothing to reuse, unless it is kept.
+  options.prefix_cache &=
+      is_chat || options.has_stores() || arguments.run.session_file || arguments.run.save_as;
   return options;
 }
 
@@ -22,18 +26,26 @@ class Conversation {
  public:
   Conversation(const Arguments& arguments, bool is_chat)
       : arguments_(arguments),
-        prompter_(arguments, run_options(arguments.engine, is_chat)),
+        session_(arguments.run),
+        prompter_(arguments, run_options(arguments, is_chat)),
         engine_(prompter_.engine()) {
     static_cast<void>(engine_.text_prompt(""));  // raises if the tokenizer is unusable
     clear();
+    session_.open(engine_, messages_);
   }
 
   void load() { prompter_.load(); }
   void clear() { messages_ = prompter_.opening(); }
+  [[nodiscard]] bool is_saved() const { return session_.is_saved(); }
 
   // The checked request that would answer `text`. The conversation is not changed.
   [[nodiscard]] Request prepare(const std::string& text) const {
-    Request request = prompter_.for_text(messages_, text);
+    // Without a template, a session's turns are one text.
+    std::string whole;
+    if (prompter_.is_raw() && is_saved()) {
+      for (const ChatMessage& message : messages_) whole += message.content;
+    }
+    Request request = prompter_.for_text(messages_, whole + text);
     request.sampling = arguments_.sampling;
     request.stop = arguments_.stop;
     engine_.validate(request);
@@ -56,7 +68,9 @@ class Conversation {
     if (!result.tokens.empty()) {
       messages_.push_back({"user", text});
       messages_.push_back({"assistant", result.text});
+      session_.save(engine_, messages_, request.prompt, result.tokens);
     }
+    engine_.flush_stores();
     return result.finish_reason;
   }
 
@@ -88,6 +102,7 @@ class Conversation {
   }
 
   const Arguments& arguments_;
+  RunSession session_;
   Prompter prompter_;
   Engine& engine_;
   std::vector<ChatMessage> messages_;
@@ -98,7 +113,11 @@ void chat(Conversation& conversation) {
   LineEditor editor;
   while (const std::optional<std::string> text = editor.read_message()) {
     if (*text == "/exit") return;
-    if (*text == "/clear") conversation.clear();
+    if (*text == "/clear" && conversation.is_saved()) {
+      notice("a saved conversation is not cleared; start another with a new --session");
+    } else if (*text == "/clear") {
+      conversation.clear();
+    }
     if (*text == "/clear" || text->empty()) continue;
     std::optional<Request> request;
     try {

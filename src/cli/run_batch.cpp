@@ -73,6 +73,7 @@ int run_batch(const Arguments& arguments) {
   };
   run_in_order(prompter.engine(), {requests.size(), prompt_tokens, make, take},
                32 * arguments.engine.parallel);
+  prompter.engine().flush_stores();
   return 0;
 }
 

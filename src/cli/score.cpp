@@ -126,6 +126,7 @@ EngineOptions scoring_options(EngineOptions options, ScoreFormat format) {
   if (options.draft == "auto") options.draft = "none";
   if (format == ScoreFormat::kLines) return options;
   options.prefix_cache = false;
+  options.cache_folder = options.cache_url = std::nullopt;  // every row is wanted
   options.parallel = 1;
   return options;
 }

@@ -1,11 +1,15 @@
 #include "lockstep/engine.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <mutex>
 #include <random>
 
 #include "base/error.h"
 #include "base/host_memory.h"
+#include "base/json.h"
+#include "engine/archive/sessions.h"
 #include "engine/chat_planner.h"
 #include "engine/fingerprint.h"
 #include "engine/generation_defaults.h"
@@ -13,6 +17,8 @@
 #include "engine/open_drafters.h"
 #include "engine/open_model.h"
 #include "engine/step_loop.h"
+#include "state/store/entry.h"
+#include "state/store/session_file.h"
 
 namespace lockstep {
 
@@ -79,6 +85,8 @@ struct Engine::Parts {
         tokenizer([&] { return load_tokenizer(checkpoint); }),
         chat_template([&] { return load_chat_template(checkpoint, load.chat_template); }),
         progress(load.progress),
+        notice(load.notice),
+        given(options),
         content(content_of(checkpoint)),
         speculator(open_drafters(options, checkpoint, runtime.model(), tokenizer.if_loaded(),
                                  {.progress = load.progress, .notice = load.notice}),
@@ -103,12 +111,30 @@ struct Engine::Parts {
     return traits.get([&] { return probe_template(required_template()); });
   }
 
+  [[nodiscard]] const std::string& hashed() const {
+    return fingerprint.get(
+        [&] { return fingerprint_of(content, runtime.model().options, progress); });
+  }
+  TransferSetting transfer_setting() {
+    return loop.transfer_setting(shelf_of(runtime.model().architecture, hashed()));
+  }
+  void tell(std::string_view text) const {
+    if (notice) notice(text);
+  }
+  // The stores' threads leave these for a caller's.
+  void tell_store_troubles() {
+    if (loop.archive() == nullptr) return;
+    for (const std::string& text : loop.archive()->take_notices()) tell(text);
+  }
+
   Runtime runtime;
   GenerationDefaults defaults;
   Attempt<Tokenizer> tokenizer;
   Attempt<std::optional<ChatTemplate>> chat_template;
   Lazy<TemplateTraits> traits;
   ProgressCallback progress;
+  std::function<void(std::string_view)> notice;
+  EngineOptions given;
   ModelContent content;
   Lazy<std::string> fingerprint;
   std::mutex load_mutex;
@@ -119,9 +145,11 @@ struct Engine::Parts {
   StepLoop loop;  // last, so that it stops before the rest goes
 };
 
-Engine::Engine(std::string_view model, const EngineOptions& options, const LoadOptions& load)
-    : parts_(std::make_unique<Parts>(
-          open_model(model, {.progress = load.progress, .notice = load.notice}), options, load)) {}
+Engine::Engine(std::string_view model, const EngineOptions& options, const LoadOptions& load) {
+  validate_stores(options);
+  parts_ = std::make_unique<Parts>(
+      open_model(model, {.progress = load.progress, .notice = load.notice}), options, load);
+}
 
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
@@ -130,6 +158,8 @@ Engine::~Engine() = default;
 void Engine::load() {
   const std::lock_guard lock(parts_->load_mutex);
   if (parts_->is_loaded) return;
+  if (parts_->given.has_stores() && parts_->loop.archive() == nullptr)
+    parts_->loop.attach(std::make_unique<Archive>(parts_->given, parts_->transfer_setting()));
   Runtime& runtime = parts_->runtime;
   runtime.load(parts_->progress);
   parts_->speculator.load(
@@ -181,6 +211,7 @@ Generation Engine::submit(Request request) {
 std::vector<Generation> Engine::submit_all(std::vector<Request> requests) {
   for (const Request& request : requests) validate(request);
   load();
+  parts_->tell_store_troubles();
   std::vector<std::unique_ptr<Job>> jobs;
   std::vector<Generation> generations;
   for (Request& request : requests) {
@@ -236,11 +267,7 @@ std::string Engine::token_bytes(TokenId token) const {
   return tokenizer != nullptr ? tokenizer->bytes(token) : "";
 }
 
-std::string Engine::fingerprint() const {
-  return parts_->fingerprint.get([&] {
-    return fingerprint_of(parts_->content, parts_->runtime.model().options, parts_->progress);
-  });
-}
+std::string Engine::fingerprint() const { return parts_->hashed(); }
 
 SamplingOptions Engine::default_sampling() const { return parts_->defaults.sampling; }
 
@@ -263,13 +290,59 @@ EngineLimits Engine::limits() const {
 EngineStats Engine::stats() const { return parts_->loop.stats(); }
 
 void Engine::evict_pages() {
-  parts_->loop.edit_cache(
-      [](PrefixTree& tree) { tree.evict_pages_if([](Position) { return true; }); });
+  parts_->loop.between_steps(
+      [](Scheduler& scheduler) { scheduler.tree().evict_pages_if([](Position) { return true; }); });
 }
 
 void Engine::evict_snapshots() {
-  parts_->loop.edit_cache(
-      [](PrefixTree& tree) { tree.evict_snapshots_if([](Position) { return true; }); });
+  parts_->loop.between_steps([](Scheduler& scheduler) {
+    scheduler.tree().evict_snapshots_if([](Position) { return true; });
+  });
+}
+
+void Engine::flush_stores() {
+  load();
+  if (Archive* archive = parts_->loop.archive()) archive->flush();
+  parts_->tell_store_troubles();
+}
+
+void Engine::save_session(const std::string& path, const Session& session,
+                          const std::string& cache_salt) {
+  try {
+    if (!parse_json(session.messages_json).is_array()) fail(ErrorKind::kCorrupt, "expected a list");
+  } catch (const Error& error) {
+    fail(ErrorKind::kInvalidArgument, "the session's messages: {}", error.what());
+  }
+  require_known_tokens(parts_->runtime.model(), session.tokens);
+  require_replaceable_session(path);
+
+  // An output's last token was never computed.
+  const std::span computed = std::span(session.tokens)
+                                 .first(std::min(std::max<size_t>(session.tokens.size(), 1) - 1,
+                                                 parts_->setting.context_tokens));
+  Position cached;
+  parts_->loop.between_steps([&](Scheduler& scheduler) {
+    cached = scheduler.resume_point({cache_salt, computed}, {computed.size()});
+  });
+  const bool can_keep =
+      parts_->budgets.prefix_cache &&
+      (parts_->budgets.snapshot_bytes > 0 || !parts_->runtime.model().state.needs_snapshots());
+  if (can_keep && cached.index < computed.size()) {
+    submit({.prompt = {computed.begin(), computed.end()},
+            .stop = {.max_tokens = 0},
+            .cache_salt = cache_salt})
+        .wait();
+  }
+  const auto ends_message = [&](TokenId token) { return parts_->setting.is_end(token); };
+  const size_t branch =
+      computed.rend() - std::find_if(computed.rbegin(), computed.rend(), ends_message);
+  write_session(parts_->transfer_setting(), path, session, cache_salt, branch);
+}
+
+Session Engine::open_session(const std::string& path, const std::string& cache_salt) {
+  if (!parts_->budgets.prefix_cache) return SessionReader(path).session();
+  return read_session(parts_->transfer_setting(), path, cache_salt,
+                      [&](std::string_view text) { parts_->tell(text); });
 }
 
 }  // namespace lockstep

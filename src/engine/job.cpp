@@ -18,8 +18,8 @@ Job::Job(Request request, const JobSetting& setting)
 // Chat templates close each message with a token that also ends an answer.
 Submission Job::submission(const ScoreMemory* memory) {
   size_t rows = request_.logit_rows;
-  if (memory != nullptr && !request_.labels.empty() && !request_.on_logits)
-    rows -= memory->recall(labelled(request_.prompt), scores_);
+  if (memory != nullptr && can_recall())
+    rows = prompt_tokens_ - recall(*memory, request_.prompt).index;
   Submission submission = {std::move(request_.prompt), rows, {}, request_.cache_salt};
   for (size_t i = 0; i < prompt_tokens_; ++i) {
     if (setting_.is_end(submission.prompt[i])) submission.boundaries.push_back(i + 1);
@@ -34,6 +34,18 @@ LabelledPrompt Job::labelled(std::span<const TokenId> prompt) const {
 
 void Job::leave_scores(ScoreMemory& memory, std::span<const TokenId> tokens) const {
   if (!scores_.empty()) memory.keep(labelled(tokens.first(prompt_tokens_)), scores_);
+}
+
+Position Job::recall(const ScoreMemory& memory, std::span<const TokenId> tokens) {
+  const LabelledPrompt prompt = labelled(tokens.first(prompt_tokens_));
+  scores_.clear();
+  return {prompt.first_row() + memory.recall(prompt, scores_)};
+}
+
+bool Job::will_score_for(const Job& other, Position first) const {
+  return !prompt_seconds_ && request_.labels.size() + first.index >= prompt_tokens_ &&
+         request_.cache_salt == other.request_.cache_salt &&
+         request_.top_logprobs.value_or(0) >= other.request_.top_logprobs.value_or(0);
 }
 
 size_t Job::room_for_drafts() const {

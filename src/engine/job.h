@@ -27,8 +27,14 @@ class Job {
   // Gives the prompt away. Rows whose scores are in `memory`, unless that is null, are not asked
   // for.
   Submission submission(const ScoreMemory* memory);
-  // Once it has ended. `tokens` start with its prompt.
+  // `tokens` start with its prompt, here and below.
   void leave_scores(ScoreMemory& memory, std::span<const TokenId> tokens) const;
+  [[nodiscard]] bool can_recall() const { return !request_.labels.empty() && !request_.on_logits; }
+  // Before it has run: takes the scores that `memory` has now, and gives the first row without one.
+  Position recall(const ScoreMemory& memory, std::span<const TokenId> tokens);
+  // Whether it has yet to leave scores that would serve `other`, from the row `first` on.
+  [[nodiscard]] bool will_score_for(const Job& other, Position first) const;
+  [[nodiscard]] size_t prompt_tokens() const { return prompt_tokens_; }
 
   [[nodiscard]] const Request& request() const { return request_; }
   // How many tokens may still follow the next one.

@@ -1,8 +1,17 @@
 #include "engine/step_loop.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace lockstep {
+namespace {
+
+// A long request's state goes to the stores at each multiple of this, and not only at its end.
+constexpr size_t kKeepInterval = 1024;
+// Fewer are not worth a wait for a store, or for another request.
+constexpr size_t kLeastTokens = 16;
+
+}  // namespace
 
 StepLoop::StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOptions& options)
     : runtime_(runtime),
@@ -13,6 +22,14 @@ StepLoop::StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOpti
       thread_([this] { run(); }) {}
 
 StepLoop::~StepLoop() {
+  if (archive_) {
+    order([] {}).wait();  // jobs that have arrived are taken in after it
+    order([&] {
+      for (const auto& [id, job] : jobs_) job->channel()->cancel();
+      retire_ended();
+    }).wait();
+    archive_.reset();
+  }
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -27,22 +44,34 @@ void StepLoop::add(std::vector<std::unique_ptr<Job>> jobs) {
   ordered_.notify_one();
 }
 
-void StepLoop::edit_cache(const std::function<void(PrefixTree&)>& work) {
-  std::unique_lock lock(mutex_);
-  std::future<void> done = edits_
-                               .emplace_back([&] {
-                                 work(scheduler_.tree());
-                                 update_stats();
-                               })
-                               .get_future();
+std::future<void> StepLoop::order(std::function<void()> work) {
+  const std::lock_guard lock(mutex_);
   ordered_.notify_one();
-  lock.unlock();
-  done.get();
+  return edits_.emplace_back(std::move(work)).get_future();
+}
+
+void StepLoop::between_steps(const std::function<void(Scheduler&)>& work) {
+  order([&] {
+    work(scheduler_);
+    update_stats();
+  }).get();
+}
+
+TransferSetting StepLoop::transfer_setting(std::string shelf) {
+  return {std::move(shelf), pools_.layout, store_counts_,
+          [this](const std::function<void(Scheduler&)>& work) { between_steps(work); }};
 }
 
 EngineStats StepLoop::stats() const {
   const std::lock_guard lock(mutex_);
-  return stats_;
+  EngineStats stats = stats_;
+  stats.restored_tokens = store_counts_.restored_tokens;
+  stats.store_read_bytes = store_counts_.read_bytes;
+  stats.store_written_bytes = store_counts_.written_bytes;
+  stats.bad_entries = store_counts_.bad_entries;
+  stats.store_failures = store_counts_.failures;
+  stats.declined_fetches = store_counts_.declined;
+  return stats;
 }
 
 void StepLoop::run() {
@@ -67,8 +96,11 @@ void StepLoop::run() {
 // Waits while there is nothing to do. Returns false once the loop is to end.
 bool StepLoop::take_orders() {
   std::unique_lock lock(mutex_);
-  ordered_.wait(
-      lock, [&] { return stopping_ || !jobs_.empty() || !arrivals_.empty() || !edits_.empty(); });
+  const auto has_orders = [&] { return stopping_ || !arrivals_.empty() || !edits_.empty(); };
+  if (jobs_.empty()) ordered_.wait(lock, has_orders);
+  // A cancellation sends no order.
+  if (std::exchange(is_stalled_, false))
+    ordered_.wait_for(lock, std::chrono::milliseconds(20), has_orders);
   std::vector<std::unique_ptr<Job>> arrivals = std::exchange(arrivals_, {});
   std::vector<std::packaged_task<void()>> edits = std::exchange(edits_, {});
   const bool stopping = stopping_;
@@ -77,7 +109,9 @@ bool StepLoop::take_orders() {
   for (std::packaged_task<void()>& edit : edits) edit();
   for (std::unique_ptr<Job>& job : arrivals) {
     try {
-      jobs_[scheduler_.submit(job->submission(scores_.get()))].swap(job);
+      Submission submission = job->submission(scores_.get());
+      submission.is_held = archive_ || (scores_ && job->can_recall());
+      jobs_[scheduler_.submit(std::move(submission))].swap(job);
     } catch (...) {
       job->fail(std::current_exception());
       job->close({});
@@ -88,9 +122,49 @@ bool StepLoop::take_orders() {
   return false;
 }
 
+// Whether an older request is about to score rows that this one would otherwise compute as well.
+bool StepLoop::awaits_scores(RequestId id, Position first) const {
+  return std::any_of(jobs_.begin(), jobs_.find(id), [&](const auto& entry) {
+    const auto& [other, job] = entry;
+    return job->will_score_for(*jobs_.at(id), first) &&
+           common_prefix(scheduler_.tokens(other), scheduler_.tokens(id)) >=
+               first.index + kLeastTokens;
+  });
+}
+
+// Only for those whose turn is near, or what was fetched could be evicted before its use.
+void StepLoop::prepare_held() {
+  for (const RequestId id : scheduler_.next_held()) {
+    if (fetching_.contains(id)) continue;
+    Job& job = *jobs_.at(id);
+    const CacheKey key = {job.request().cache_salt, scheduler_.tokens(id)};
+    if (scores_ && job.can_recall()) {
+      scheduler_.want_from(id, job.recall(*scores_, key.tokens));
+      if (awaits_scores(id, scheduler_.first_wanted(id))) continue;
+    }
+    const Position limit = scheduler_.first_wanted(id);
+    const Position cached = scheduler_.resume_point(key, limit);
+    if (!archive_ || cached + kLeastTokens > limit) {
+      scheduler_.release(id);
+      continue;
+    }
+    fetching_.insert(id);
+    const auto release = [this, id] {
+      fetching_.erase(id);
+      scheduler_.release(id);
+    };
+    archive_->fetch(
+        id, key, cached, limit, [channel = job.channel()] { return !channel->is_cancelled(); },
+        [this, release] { order(release); });
+  }
+}
+
 void StepLoop::step() {
+  prepare_held();
   const Step& step = scheduler_.schedule();
   update_stats();
+  is_stalled_ = step.spans.empty();
+  if (is_stalled_) return;
   add_drafts(step);
   const Stopwatch stopwatch;
   runtime_.forward(step.spans,
@@ -99,7 +173,8 @@ void StepLoop::step() {
   accepted.reserve(step.spans.size());
   for (const RequestId id : step.requests) accepted.push_back(jobs_.at(id)->accepted_drafts());
   runtime_.settle_drafts(step.spans, accepted);
-  speculator_.time_step(step.spans, stopwatch.seconds());
+  const double seconds = stopwatch.seconds();
+  speculator_.time_step(step.spans, seconds);
   scheduler_.complete();
   ++steps_;
 
@@ -115,7 +190,12 @@ void StepLoop::step() {
     if (const auto found = speculations_.find(id); found != speculations_.end())
       found->second.observe(scheduler_.tokens(id), span.start, runtime_.tapped(), first_row, kept);
     first_row += span.tokens.size();
+    if (scores_ && span.start.index + kept == job.prompt_tokens())
+      job.leave_scores(*scores_, scheduler_.tokens(id));
+    if (archive_ && span.sequence->end().index % kKeepInterval < kept)
+      archive_->keep(id, {job.request().cache_salt, scheduler_.tokens(id)});
   }
+  if (archive_) archive_->time_prompt(first_row, seconds);
 }
 
 void StepLoop::add_drafts(const Step& step) {
@@ -154,6 +234,9 @@ void StepLoop::retire_ended() {
     if (auto speculation = speculations_.extract(entry->first))
       speculation.mapped().finish(scheduler_.tokens(entry->first));
     if (scores_) entry->second->leave_scores(*scores_, scheduler_.tokens(entry->first));
+    if (archive_)
+      archive_->keep(entry->first,
+                     {entry->second->request().cache_salt, scheduler_.tokens(entry->first)});
     const Usage usage = scheduler_.finish(entry->first);
     update_stats();
     entry->second->close(usage);

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/archive/archive.h"
 #include "engine/drafting/speculator.h"
 #include "engine/job.h"
 #include "engine/runtime.h"
@@ -17,7 +18,7 @@ namespace lockstep {
 class StepLoop {
  public:
   StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOptions& options);
-  // Cancels every job.
+  // Cancels every job, and waits for the archive to finish writing.
   ~StepLoop();
 
   // Only for what the scheduler allows from any thread.
@@ -26,12 +27,19 @@ class StepLoop {
   // The runtime and the drafters must have been loaded.
   void add(std::vector<std::unique_ptr<Job>> jobs);
   // Runs `work` between steps, and waits for it.
-  void edit_cache(const std::function<void(PrefixTree&)>& work);
+  void between_steps(const std::function<void(Scheduler&)>& work);
+  TransferSetting transfer_setting(std::string shelf);
+  // Before any job is added.
+  void attach(std::unique_ptr<Archive> archive) { archive_ = std::move(archive); }
+  [[nodiscard]] Archive* archive() const { return archive_.get(); }
   [[nodiscard]] EngineStats stats() const;
 
  private:
   void run();
+  std::future<void> order(std::function<void()> work);
   bool take_orders();
+  void prepare_held();
+  [[nodiscard]] bool awaits_scores(RequestId id, Position first) const;
   void step();
   void add_drafts(const Step& step);
   void retire_ended();
@@ -47,6 +55,8 @@ class StepLoop {
   size_t steps_ = 0;
   size_t computed_tokens_ = 0;
   size_t leaked_pages_ = 0;
+  std::set<RequestId> fetching_;
+  bool is_stalled_ = false;  // every job waits for a fetch
 
   // These are shared with other threads.
   mutable std::mutex mutex_;
@@ -55,6 +65,8 @@ class StepLoop {
   std::vector<std::packaged_task<void()>> edits_;
   bool stopping_ = false;
   EngineStats stats_;
+  StoreCounts store_counts_;
+  std::unique_ptr<Archive> archive_;
 
   std::thread thread_;
 };

@@ -233,6 +233,19 @@ KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width, size_t wi
   const KvPlacement placement{
       {model_.options.kv, head_width}, kv_heads, state.page_tokens, bytes, window > 0};
   bytes += placement.bytes();
+  const KvLayout& tile = placement.layout;
+  const size_t tiles = state.page_tokens / kTileKeys;
+  for (size_t i = 0; i < tiles; ++i) {
+    const auto add = [&](size_t offset, size_t lines, size_t slot_bytes) {
+      (window > 0 ? state.window_slots : state.page_slots)
+          .push_back({placement.offset + i * tile.tile_bytes + offset, lines, kTileKeys, slot_bytes,
+                      i * kTileKeys, 1, kv_heads, tiles * tile.tile_bytes});
+    };
+    add(0, head_width, tile.element_bytes);
+    add(tile.values_offset, 1, tile.padded_width * tile.element_bytes);
+    add(tile.key_scales_offset, tile.blocks, sizeof(Half));
+    add(tile.value_scales_offset, 1, tile.blocks * sizeof(Half));
+  }
   return placement;
 }
 
@@ -241,6 +254,11 @@ IndexPlacement ModelBuilder::place_index(size_t width, size_t block_tokens) {
   const IndexPlacement placement = {width, block_tokens, state.page_tokens, state.page_bytes,
                                     model_.options.kv != KvType::kF32};
   state.page_bytes += placement.page_tiles() * placement.tile_bytes();
+  for (size_t i = 0; i < placement.page_tiles(); ++i) {
+    state.page_slots.push_back({placement.offset + i * placement.tile_bytes(), width, kIndexLanes,
+                                placement.is_half ? sizeof(Half) : sizeof(float), i * kIndexLanes,
+                                block_tokens});
+  }
   return placement;
 }
 

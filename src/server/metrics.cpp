@@ -45,6 +45,12 @@ std::string Metrics::text(const EngineStats& stats, const EngineLimits& limits) 
   add("snapshot_limit_bytes", limits.snapshot_bytes, "The budget for snapshots.");
   add("steps_total", stats.steps, "Forward passes.");
   add("computed_tokens_total", stats.computed_tokens, "Prompt and output tokens that have run.");
+  add("restored_tokens_total", stats.restored_tokens, "Tokens whose state came from a store.");
+  add("store_read_bytes_total", stats.store_read_bytes, "Bytes read from stores.");
+  add("store_written_bytes_total", stats.store_written_bytes, "Bytes written to stores.");
+  add("bad_entries_total", stats.bad_entries, "Stored entries that were damaged, and dropped.");
+  add("store_failures_total", stats.store_failures, "Reads and writes that were given up.");
+  add("declined_fetches_total", stats.declined_fetches, "Fetches left, as computing was faster.");
 
   const std::lock_guard lock(mutex_);
   add("prompt_tokens_total", prompt_tokens_, "Prompt tokens of sequences that have ended.");

@@ -43,7 +43,9 @@ PrefixTree::Match PrefixTree::find(CacheKey key, Position limit) const {
     if (snapshot->position > std::min(limit, match.stored)) continue;
     if (match.snapshot == nullptr || snapshot->position > match.snapshot->position)
       match.snapshot = snapshot;
+    match.snapshot_positions.push_back(snapshot->position.index);
   }
+  std::sort(match.snapshot_positions.begin(), match.snapshot_positions.end());
   return match;
 }
 

@@ -34,6 +34,7 @@ class PrefixTree {
     std::vector<Page> pages;
     // The furthest that lies within both those pages and the limit. Valid until the tree changes.
     const Snapshot* snapshot = nullptr;
+    std::vector<size_t> snapshot_positions;  // of all within both, ascending
   };
 
   PrefixTree(const StateLayout& layout, size_t snapshot_budget_bytes);

@@ -2,11 +2,24 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "lockstep/types.h"
 #include "state/page_pool.h"
 
 namespace lockstep {
+
+// Where some of a page's tokens lie: in `lines` lines of `slots` slots each, for each of `heads`.
+struct SlotRun {
+  size_t offset = 0;
+  size_t lines = 1;
+  size_t slots = 0;
+  size_t slot_bytes = 0;
+  size_t first_slot = 0;   // of the page's
+  size_t slot_tokens = 1;  // a slot is written with the last of them
+  size_t heads = 1;
+  size_t head_bytes = 0;
+};
 
 // A size of zero means that the model has no state of that kind.
 struct StateLayout {
@@ -15,6 +28,8 @@ struct StateLayout {
   size_t window_tokens = 0;      // how many keys the other attention layers see
   size_t window_page_bytes = 0;  // and their keys and values
   size_t recurrent_bytes = 0;
+  std::vector<SlotRun> page_slots;
+  std::vector<SlotRun> window_slots;
 
   // Whether pages alone are not enough to resume from.
   [[nodiscard]] bool needs_snapshots() const { return window_tokens > 0 || recurrent_bytes > 0; }

@@ -55,7 +55,7 @@ def write_gguf(path):
 
 
 def main(corpus):
-    for name in ["config", "gguf", "safetensors"]:
+    for name in ["config", "gguf", "safetensors", "session"]:
         (corpus / name).mkdir(parents=True, exist_ok=True)
     weights = save({f"{name}.weight": np.ones(shape, np.float16) for name, _, shape in TENSORS})
     (corpus / "safetensors" / "weights").write_bytes(weights)
@@ -65,6 +65,8 @@ def main(corpus):
     fixtures = Path(__file__).parents[1] / "fixtures"
     for fixture in fixtures.glob("gguf/*.gguf"):
         shutil.copy(fixture, corpus / "gguf")
+    for fixture in fixtures.glob("sessions/*.session"):
+        shutil.copy(fixture, corpus / "session")
     for config in fixtures.glob("int4/*/config.json"):
         weights = config.with_name("model.safetensors").read_bytes()
         (corpus / "config" / config.parent.name).write_bytes(config.read_bytes() + b"\0" + weights)

@@ -26,10 +26,10 @@ def assert_exact(audit, but=()):
 
 
 @pytest.mark.parametrize("effort", [[], ["--thorough"]], ids=["quick", "thorough"])
-def test_the_trained_hybrid_is_exact_under_all_14_conditions(lockstep, effort):
+def test_the_trained_hybrid_is_exact_under_all_15_conditions(lockstep, effort):
     audit = Audit(lockstep, RECALL, *effort)
     assert_exact(audit)
-    assert len(audit.findings) == 14
+    assert len(audit.findings) == 15
     assert audit["warm-cache"]["reused_tokens"] > audit["verify-block"]["reused_tokens"] >= 288
     assert audit["snapshots-evicted"]["reused_tokens"] == 0
     assert all(
@@ -59,7 +59,14 @@ def test_a_real_model_is_exact(lockstep, hub_model, name):
 
 def test_a_condition_that_cannot_act_is_not_called_exact(lockstep):
     audit = Audit(lockstep, RECALL, "--no-prefix-cache", "--draft", "none")
-    idle = ["verify-block", "warm-cache", "snapshots-evicted", "pages-evicted", "drafters"]
+    idle = [
+        "verify-block",
+        "warm-cache",
+        "snapshots-evicted",
+        "pages-evicted",
+        "restart",
+        "drafters",
+    ]
     assert_exact(audit, but=idle)
     assert not Audit(lockstep, RECALL, "--draft", "none", *only("drafters")).passed
 

@@ -12,7 +12,18 @@ from gguf_files import FIXTURES
 from transformers import AutoTokenizer
 
 SHORT = ["--max-tokens", 12, "--ignore-eos", "--temperature", 0]
-COMMANDS = ["run", "serve", "score", "logits", "tokenize", "bench", "audit", "pull", "info"]
+COMMANDS = [
+    "run",
+    "serve",
+    "score",
+    "logits",
+    "tokenize",
+    "bench",
+    "audit",
+    "pull",
+    "info",
+    "cache",
+]
 
 
 @pytest.fixture

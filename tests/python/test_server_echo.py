@@ -39,6 +39,17 @@ def test_an_echo_has_the_logprobs_of_the_prompt_cached_or_not(serve, lockstep, h
         assert found.top_logprobs[at][TEXT[at]] == found.token_logprobs[at]
 
 
+@pytest.mark.parametrize(("model", "passes"), [("talker", 1), ("hybrid_talker", 2)])
+def test_choices_that_come_at_once_share_their_context(serve, request, model, passes):
+    """A hybrid runs the context again, to take a snapshot where the choices part."""
+    model = request.getfixturevalue(model)
+    body = {"prompt": [TEXT + letter for letter in "ABCD"], "echo": True, "logprobs": 1}
+    server, cold = serve(model), serve(model, "--no-prefix-cache")
+    shared, expected = (each.post(COMPLETIONS, max_tokens=0, **body) for each in (server, cold))
+    assert shared["choices"] == expected["choices"]
+    assert server.wait_until_idle()["computed_tokens_total"] <= passes * len(TEXT) + 8
+
+
 def test_generated_tokens_score_the_same_when_they_come_back_as_a_prompt(serve, hybrid_talker):
     server = serve(hybrid_talker)
     body = {"echo": True, "logprobs": 1, "seed": 1, "ignore_eos": True}

@@ -73,6 +73,20 @@ void add_engine_flags(Flags& flags, EngineOptions& options) {
              "Memory for snapshots of recurrent and windowed state [from what is free]");
   flags.set_to("--no-prefix-cache", options.prefix_cache, false,
                "Compute every prompt from its start");
+  flags.text("--cache-dir", options.cache_folder, "DIR",
+             "A folder that keeps state across restarts");
+  flags.add("--cache-dir-size", "SIZE", "The most that it holds [20G]",
+            [&options](const std::string& text) {
+              options.cache_folder_bytes = parse_size("--cache-dir-size", text);
+            });
+  flags.text("--cache-url", options.cache_url, "URL",
+             "A Redis or Valkey server that shares state, as redis://HOST");
+  flags.seconds("--cache-timeout", options.cache_timeout, "The longest wait for that server [2]");
+  flags.add("--cache-expiry", "SECONDS", "How long it keeps what is not used [86400]",
+            [&options](const std::string& text) {
+              options.cache_expiry =
+                  std::chrono::seconds(parse_whole("--cache-expiry", text, 1, INT32_MAX));
+            });
   flags.text("--draft", options.draft, "auto|none|ngram|mtp|MODEL",
              "What guesses tokens ahead, for speed [auto]");
   flags.whole("--draft-depth", options.draft_depth, 0, kMaxDraftDepth,

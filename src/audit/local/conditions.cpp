@@ -1,9 +1,12 @@
 #include "audit/local/conditions.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <cstdlib>
+#include <filesystem>
 
-#include "base/json_writer.h"
+#include "base/error.h"
 #include "base/message_text.h"
 #include "base/thread_pool.h"
 #include "engine/sampling/logprobs.h"
@@ -301,6 +304,41 @@ bool instruction_sets(Subject& subject, Finding& finding) {
   return !notes.empty();
 }
 
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "lockstep-audit-XXXXXX") {
+    if (::mkdtemp(path_.data()) == nullptr) fail_system(errno, "create", path_);
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+bool restart(Subject& subject, Finding& finding) {
+  EngineOptions options = subject.plain_options();
+  finding.note = "there is no prefix cache";
+  if (!options.prefix_cache) return false;
+  const TemporaryFolder folder;
+  options.cache_folder = folder.path();
+  subject.start(options);
+  prime(subject, finding);
+  subject.stop();
+  subject.record(finding, "restart", "{}");
+  const Engine& engine = subject.start(options);
+  const Result result = subject.check(finding);
+  finding.note =
+      fmt::format("{} read from a temporary folder", format_bytes(engine.stats().store_read_bytes));
+  subject.stop();
+  return result.cached_tokens > 0;
+}
+
 constexpr LocalCondition kLocalConditions[] = {{"causality", causality},
                                                {"verify-block", verify_block},
                                                {"warm-cache", warm_cache},
@@ -312,6 +350,7 @@ constexpr LocalCondition kLocalConditions[] = {{"causality", causality},
                                                {"capacity", capacity},
                                                {"chunks", chunk_sizes},
                                                {"preemption", preemption},
+                                               {"restart", restart},
                                                {"drafters", every_drafter},
                                                {"threads", thread_counts},
                                                {"instruction-sets", instruction_sets}};

@@ -36,6 +36,7 @@ std::string flags_of(const EngineOptions& options) {
                                     {"snapshot-ram", options.snapshot_bytes}}) {
     if (value) flags += fmt::format(" --{} {}", flag, *value);
   }
+  if (options.cache_folder) flags += " --cache-dir " + *options.cache_folder;
   if (options.isa) flags += fmt::format(" --isa {}", name_of(*options.isa));
   return flags + (options.prefix_cache ? "" : " --no-prefix-cache");
 }
@@ -72,6 +73,7 @@ Subject::Subject(std::string model, EngineOptions options, LoadOptions load, boo
       load_(std::move(load)),
       is_thorough_(is_thorough) {
   options_.draft_depth.reset();
+  options_.cache_folder = options_.cache_url = std::nullopt;  // or no run would be cold
   for (const std::string& name : start(options_).drafters()) {
     const bool is_own = name == "ngram" || options_.draft == "auto";
     drafters_.push_back(is_own ? name : options_.draft);
@@ -116,8 +118,7 @@ EngineOptions Subject::plain_options() const {
 }
 
 Engine& Subject::start(const EngineOptions& options) {
-  if (std::string flags = flags_of(options); flags != flags_) {
-    flags_.clear();
+  if (std::string flags = flags_of(options); !engine_ || flags != flags_) {
     engine_.emplace(model_, options, load_);
     flags_ = std::move(flags);
   }

@@ -27,6 +27,7 @@ class Subject {
   // An engine with an empty cache, which replaces the last one.
   Engine& start(const EngineOptions& options);
   Engine& start() { return start(plain_options()); }
+  void stop() { engine_.reset(); }
 
   // Runs a request whose rows do not matter, and notes it in `finding`.
   Result prepare(Finding& finding, std::string role, Request request);

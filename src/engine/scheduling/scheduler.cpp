@@ -66,7 +66,8 @@ RequestId Scheduler::submit(Submission submission) {
   Request request = {.tokens = std::move(submission.prompt),
                      .prompt_tokens = tokens,
                      .salt = std::move(submission.salt),
-                     .first_wanted = {tokens - submission.logit_rows}};
+                     .first_wanted = {tokens - submission.logit_rows},
+                     .is_held = submission.is_held};
   if (layout_.needs_snapshots()) {
     request.snapshot_points = plan_snapshots(tokens, submission.boundaries, options_.least_gap);
     std::erase_if(request.snapshot_points,
@@ -95,6 +96,36 @@ void Scheduler::plan_for_sharing(const Request& request) {
   consider(std::prev(waiting_.end(), std::min(waiting_.size(), kQueueReach)), waiting_.end());
   if (leader != nullptr && tree_.can_hold_snapshot({longest}))
     leader->snapshot_points.insert(longest);
+}
+
+std::vector<RequestId> Scheduler::next_held() const {
+  std::vector<RequestId> ids;
+  auto entry = waiting_.begin();
+  for (size_t place = 0; place < options_.parallel && entry != waiting_.end(); ++place, ++entry) {
+    if (entry->second.is_held) ids.push_back(entry->first);
+  }
+  return ids;
+}
+
+void Scheduler::release(RequestId id) {
+  if (const auto found = waiting_.find(id); found != waiting_.end()) found->second.is_held = false;
+}
+
+Position Scheduler::resume_point(CacheKey key, Position limit) const {
+  return resume_point(tree_.find(key, limit), limit);
+}
+
+bool Scheduler::adopt(CacheKey key, std::span<const Piece> pieces,
+                      std::span<const std::string_view> bytes) {
+  const size_t earlier = pieces[0].end / layout_.page_tokens - (pieces[0].is_tail ? 0 : 1);
+  PrefixTree::Match match = tree_.find(key, {});
+  if (match.stored.index < earlier * layout_.page_tokens) return false;
+  match.pages.resize(earlier);
+  // The spare page pays for the copy of an unfinished one.
+  if (!make_room(layout_.pages_for(pieces.back().end) - earlier, 0)) return false;
+  copy_in(pools_, tree_, key, std::move(match.pages), pieces, bytes);
+  trim_pools();
+  return true;
 }
 
 const Step& Scheduler::schedule() {
@@ -166,8 +197,12 @@ void Scheduler::admit() {
        next != waiting_.end() && running_.size() < options_.parallel;) {
     const auto entry = next++;
     Request& request = entry->second;
+    if (request.is_held) {
+      if (++passed_over == kQueueReach) return;
+      continue;
+    }
     PrefixTree::Match match = tree_.find(request.key(), request.first_wanted);
-    const Position resume = resume_point(request, match);
+    const Position resume = resume_point(match, request.first_wanted);
     if (should_wait(request, resume)) {
       if (++passed_over == kQueueReach) return;
       continue;
@@ -194,8 +229,8 @@ void Scheduler::admit() {
 
 // The furthest position that every kind of state can supply, and no later than the first row whose
 // logits are wanted.
-Position Scheduler::resume_point(const Request& request, const PrefixTree::Match& match) const {
-  if (!layout_.needs_snapshots()) return std::min(match.stored, request.first_wanted);
+Position Scheduler::resume_point(const PrefixTree::Match& match, Position limit) const {
+  if (!layout_.needs_snapshots()) return std::min(match.stored, limit);
   return match.snapshot != nullptr ? match.snapshot->position : Position();
 }
 
@@ -217,7 +252,7 @@ bool Scheduler::should_wait(const Request& request, Position resume) const {
 void Scheduler::catch_up(Request& request, PrefixTree::Match match) {
   Sequence& sequence = *request.sequence;
   const Position from = sequence.end();
-  const Position to = resume_point(request, match);
+  const Position to = resume_point(match, request.first_wanted);
   if (match.stored > sequence.stored()) sequence.share_pages(match.pages, match.stored);
   if (to > from) {
     if (layout_.needs_snapshots()) {

@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "state/prefix_tree.h"
+#include "state/state_bytes.h"
 
 namespace lockstep {
 
@@ -37,6 +37,7 @@ struct Submission {
   size_t logit_rows = 1;           // how many of its last tokens want logits
   std::vector<size_t> boundaries;  // where its messages end, ascending
   std::string salt;                // requests share state only if they have the same
+  bool is_held = false;            // it is passed over until release()
 };
 
 struct Usage {
@@ -67,7 +68,22 @@ class Scheduler {
 
   RequestId submit(Submission submission);
 
-  // Admits, resumes and preempts, then cuts a step. It is empty only if there is no request.
+  // For a request that may first get state from a store, or scores from another request.
+
+  // The held requests that are among the next `parallel` to be admitted.
+  [[nodiscard]] std::vector<RequestId> next_held() const;
+  void release(RequestId id);
+  // The furthest that a request may resume from.
+  [[nodiscard]] Position first_wanted(RequestId id) const { return waiting_.at(id).first_wanted; }
+  void want_from(RequestId id, Position row) { waiting_.at(id).first_wanted = row; }
+  // The furthest within `limit` that the cache lets one resume from.
+  [[nodiscard]] Position resume_point(CacheKey key, Position limit) const;
+  // Adds state to the cache, as copy_in() does. Returns false if it has no room, or lacks a page
+  // before them.
+  bool adopt(CacheKey key, std::span<const Piece> pieces, std::span<const std::string_view> bytes);
+
+  // Admits, resumes and preempts, then cuts a step. It is empty only if no request is running and
+  // the next, if any, are held.
   const Step& schedule();
   // How many drafts the step has rows for after one of its spans; 0 unless that is decoding.
   [[nodiscard]] size_t rows_for_drafts(size_t span) const;
@@ -103,6 +119,7 @@ class Scheduler {
     std::optional<Sequence> sequence;  // while it runs
     uint64_t served_at = 0;            // in steps
     Usage usage;
+    bool is_held = false;
 
     [[nodiscard]] CacheKey key() const { return {salt, tokens}; }
     // How many of its tokens it could resume after, from what `other` computes.
@@ -119,7 +136,7 @@ class Scheduler {
   void trim_pools();
   void grow_or_preempt();
   void admit();
-  [[nodiscard]] Position resume_point(const Request& request, const PrefixTree::Match& match) const;
+  [[nodiscard]] Position resume_point(const PrefixTree::Match& match, Position limit) const;
   [[nodiscard]] bool should_wait(const Request& request, Position resume) const;
   void catch_up(Request& request, PrefixTree::Match match);
   void plan_for_sharing(const Request& request);

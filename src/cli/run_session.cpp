@@ -1,0 +1,62 @@
+#include "cli/run_session.h"
+
+#include "base/error.h"
+#include "server/api/field.h"
+#include "server/api_error.h"
+#include "state/store/session_file.h"
+
+namespace lockstep::cli {
+namespace {
+
+// Anything else would be lost when the conversation is saved again.
+std::vector<ChatMessage> plain_messages(const std::string& path, const std::string& json) {
+  std::vector<ChatMessage> messages;
+  try {
+    const server::Field list =
+        server::Field::of_object("{\"messages\":" + json + "}", "it")["messages"];
+    for (const server::Field& message : list.items()) {
+      messages.push_back({message["role"].text(), message["content"].text()});
+      if (message.members().size() > 2) message.reject("only a role and a content");
+    }
+  } catch (const server::ApiError& error) {
+    fail(ErrorKind::kUnsupported, "`run` cannot go on with {}, though the library can: {}", path,
+         error.what());
+  }
+  return messages;
+}
+
+}  // namespace
+
+RunSession::RunSession(const RunArguments& arguments)
+    : source_(arguments.session_file), target_(arguments.save_as ? arguments.save_as : source_) {
+  if (!target_) return;
+  if (target_->empty()) fail(ErrorKind::kInvalidArgument, "the session's file name is empty");
+  if (target_ != source_ && is_present(*target_))
+    fail(ErrorKind::kInvalidArgument, "--save-as: {} exists; --session goes on with it", *target_);
+  require_replaceable_session(*target_);
+  const AtomicFile trial(*target_, Readers::kOwner);
+  if (source_ == target_ && !is_present(*source_)) source_.reset();
+}
+
+void RunSession::open(Engine& engine, std::vector<ChatMessage>& messages) const {
+  if (!source_) return;
+  const Session session = engine.open_session(*source_);
+  std::vector<ChatMessage> saved = plain_messages(*source_, session.messages_json);
+  if (saved.empty() && !session.tokens.empty())
+    fail(ErrorKind::kUnsupported, "`run` cannot go on with {}, which has tokens and no messages",
+         *source_);
+  if (saved.empty()) return;
+  if (!messages.empty() && (saved[0].role != "system" || saved[0].content != messages[0].content))
+    fail(ErrorKind::kInvalidArgument, "--system differs from how {} began; leave it out", *source_);
+  messages = std::move(saved);
+}
+
+void RunSession::save(Engine& engine, std::span<const ChatMessage> messages,
+                      std::span<const TokenId> prompt, std::span<const TokenId> output) const {
+  if (!target_) return;
+  Session session = {messages_to_json(messages), {prompt.begin(), prompt.end()}};
+  session.tokens.insert(session.tokens.end(), output.begin(), output.end());
+  engine.save_session(*target_, session);
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,143 @@
+#include "engine/archive/archive.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "base/error.h"
+#include "state/store/folder_store.h"
+#include "state/store/redis_store.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxWaitingWrites = 1024;
+constexpr double kRestSeconds = 5;           // of a store that has failed
+constexpr double kForgetSeconds = 60;        // after which a slow store gets another chance
+constexpr double kNegligibleSeconds = 0.05;  // of a fetch
+
+std::vector<std::unique_ptr<Store>> stores_of(const EngineOptions& options) {
+  std::vector<std::unique_ptr<Store>> stores;
+  if (options.cache_folder) {
+    stores.push_back(std::make_unique<FolderStore>(std::filesystem::absolute(*options.cache_folder),
+                                                   options.cache_folder_bytes));
+  }
+  if (options.cache_url) {
+    RedisAddress address = parse_redis_url(*options.cache_url);
+    const char* password = std::getenv("LOCKSTEP_CACHE_PASSWORD");
+    if (address.password.empty() && password != nullptr) address.password = password;
+    stores.push_back(
+        make_redis_store(std::move(address), options.cache_timeout, options.cache_expiry));
+  }
+  return stores;
+}
+
+// A key that outlives its request.
+struct OwnedKey {
+  explicit OwnedKey(CacheKey key) : salt(key.salt), tokens(key.tokens.begin(), key.tokens.end()) {}
+  [[nodiscard]] CacheKey view() const { return {salt, tokens}; }
+
+  std::string salt;
+  std::vector<TokenId> tokens;
+};
+
+}  // namespace
+
+void validate_stores(const EngineOptions& options) {
+  if (options.cache_folder == "") fail(ErrorKind::kInvalidArgument, "--cache-dir is empty");
+  if (options.cache_timeout.count() <= 0 || options.cache_expiry.count() <= 0)
+    fail(ErrorKind::kInvalidArgument, "--cache-timeout and --cache-expiry should be above 0");
+  if (options.has_stores() && !options.prefix_cache) {
+    fail(ErrorKind::kInvalidArgument,
+         "--cache-dir and --cache-url need the prefix cache; leave out --no-prefix-cache");
+  }
+  if (options.cache_url) parse_redis_url(*options.cache_url);
+}
+
+Archive::Archive(const EngineOptions& options, TransferSetting setting)
+    : setting_(std::move(setting)) {
+  for (std::vector<Link>* links : {&readers_, &writers_}) {
+    for (std::unique_ptr<Store>& store : stores_of(options)) links->push_back({std::move(store)});
+  }
+}
+
+Archive::~Archive() { is_closing_ = true; }
+
+void Archive::fetch(RequestId id, CacheKey key, Position cached, Position limit,
+                    std::function<bool()> is_wanted, std::function<void()> on_end) {
+  reading_.add(
+      static_cast<uint64_t>(id), [=, this, owned = OwnedKey(key), is_wanted = std::move(is_wanted),
+                                  on_end = std::move(on_end)]() mutable {
+        for (Link& link : readers_) {
+          const auto is_worthwhile = [&](size_t bytes, size_t tokens) {
+            return !is_closing_ && is_wanted() && beats_computing(link, bytes, tokens);
+          };
+          const auto on_read = [&](size_t bytes, double seconds) {
+            // A small read tells only the latency, unless it is slow.
+            if (bytes == 0 || (bytes < (1 << 20) && seconds < 0.5)) return;
+            link.seconds_a_byte = seconds / static_cast<double>(bytes);
+            link.since_timed = {};
+          };
+          if (is_closing_ || !is_wanted()) break;
+          const size_t bad_before = setting_.counts.bad_entries;
+          attempt(link, "read from", [&] {
+            cached = fetch_state(setting_, *link.store, owned.view(), cached, limit,
+                                 {is_worthwhile, on_read});
+          });
+          if (setting_.counts.bad_entries > bad_before)
+            tell("damage", fmt::format("damaged state in {} was dropped, and is computed again",
+                                       link.store->name()));
+        }
+        on_end();
+      });
+}
+
+void Archive::keep(RequestId id, CacheKey key) {
+  const auto errand = [this, owned = OwnedKey(key)] {
+    for (Link& link : writers_)
+      attempt(link, "write to", [&] { keep_state(setting_, *link.store, owned.view()); });
+  };
+  if (!writing_.add(static_cast<uint64_t>(id), errand, kMaxWaitingWrites))
+    ++setting_.counts.failures;
+}
+
+// Short steps cost more for each token than a prompt's would.
+void Archive::time_prompt(size_t tokens, double seconds) {
+  if (tokens < 32) return;
+  const double latest = seconds / static_cast<double>(tokens);
+  const double known = seconds_a_token_;
+  seconds_a_token_ = known == 0 ? latest : 0.75 * known + 0.25 * latest;
+}
+
+bool Archive::beats_computing(const Link& link, size_t bytes, size_t tokens) {
+  if (seconds_a_token_ == 0 || link.since_timed.seconds() > kForgetSeconds) return true;
+  const bool beats = link.seconds_a_byte * static_cast<double>(bytes) <
+                     seconds_a_token_ * static_cast<double>(tokens) + kNegligibleSeconds;
+  setting_.counts.declined += !beats;
+  return beats;
+}
+
+void Archive::attempt(Link& link, std::string_view action, FunctionRef<void()> work) {
+  if (link.since_failure && link.since_failure->seconds() < kRestSeconds) return;
+  link.since_failure.reset();
+  try {
+    work();
+  } catch (const std::exception& error) {
+    ++setting_.counts.failures;
+    link.since_failure.emplace();
+    const std::string trouble =
+        fmt::format("cannot {} the cache at {}", action, link.store->name());
+    tell(trouble, fmt::format("{}, which costs only time: {}", trouble, error.what()));
+  }
+}
+
+void Archive::tell(std::string trouble, std::string text) {
+  const std::lock_guard lock(mutex_);
+  if (told_.insert(std::move(trouble)).second) notices_.push_back(std::move(text));
+}
+
+std::vector<std::string> Archive::take_notices() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(notices_, {});
+}
+
+}  // namespace lockstep

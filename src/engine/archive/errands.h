@@ -1,0 +1,36 @@
+// A thread that runs errands in order.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace lockstep {
+
+class Errands {
+ public:
+  Errands() : thread_([this] { run(); }) {}
+  // Finishes them first.
+  ~Errands();
+
+  // `errand` does not throw. It takes the place of one with the same `id` that has not begun.
+  // Returns false, and adds nothing, if `most` are waiting.
+  bool add(uint64_t id, std::function<void()> errand, size_t most = SIZE_MAX);
+  // Waits for those that have been added so far.
+  void wait();
+
+ private:
+  void run();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::pair<uint64_t, std::function<void()>>> waiting_;
+  size_t added_ = 0;
+  size_t done_ = 0;
+  bool is_stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace lockstep

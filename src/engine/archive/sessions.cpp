@@ -1,0 +1,54 @@
+#include "engine/archive/sessions.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "state/store/session_file.h"
+
+namespace lockstep {
+namespace {
+
+size_t furthest_within(std::span<const size_t> positions, size_t limit) {
+  const auto after = std::ranges::upper_bound(positions, limit);
+  return after == positions.begin() ? 0 : *std::prev(after);
+}
+
+}  // namespace
+
+void write_session(const TransferSetting& setting, const std::filesystem::path& path,
+                   const Session& session, std::string_view salt, size_t branch) {
+  SessionWriter writer(path, session, setting.shelf);
+  keep_state(setting, writer, {salt, session.tokens}, [&](std::vector<size_t>& positions) {
+    const size_t last = furthest_within(positions, SIZE_MAX);
+    const size_t earlier = furthest_within(positions, branch);
+    std::erase_if(positions, [&](size_t each) { return each != last && each != earlier; });
+  });
+  writer.commit();
+}
+
+Session read_session(const TransferSetting& setting, const std::filesystem::path& path,
+                     std::string_view salt, FunctionRef<void(std::string_view)> notice) {
+  SessionReader reader(path);
+  const std::span<const TokenId> tokens = reader.session().tokens;
+  const auto explain = [&](std::string_view reason) {
+    notice(fmt::format("the state in {} {}, so it is computed again from the conversation",
+                       reader.name(), reason));
+  };
+  const bool is_whole = reader.is_state_whole();
+  if (!is_whole) explain("is damaged");
+  if (reader.shelf() != setting.shelf) {
+    if (is_whole) explain("is of another model, numeric setting or version of Lockstep");
+    return reader.session();
+  }
+
+  // The last snapshot, then the one before it.
+  const CacheKey key = {salt, tokens};
+  const Position end = fetch_state(setting, reader, key, {}, {tokens.size()});
+  if (setting.layout.needs_snapshots() && end.index > 0)
+    fetch_state(setting, reader, key, {}, {end.index - 1});
+  if (is_whole && end.index == 0 && reader.has_state())
+    explain("has another cache salt, or does not fit the cache");
+  return reader.session();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+// Saving a conversation's state from the prefix cache, and bringing it back.
+#pragma once
+
+#include <filesystem>
+
+#include "engine/archive/transfer.h"
+#include "lockstep/session.h"
+
+namespace lockstep {
+
+// Writes what the cache has for the session's tokens, with two snapshots at most: the last, and the
+// last within `branch`, from where a template may write the final message differently.
+void write_session(const TransferSetting& setting, const std::filesystem::path& path,
+                   const Session& session, std::string_view salt, size_t branch);
+
+// Calls `notice` if the state cannot be used.
+Session read_session(const TransferSetting& setting, const std::filesystem::path& path,
+                     std::string_view salt, FunctionRef<void(std::string_view)> notice);
+
+}  // namespace lockstep

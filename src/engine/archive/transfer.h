@@ -1,0 +1,50 @@
+// Moving state between the prefix cache and one store. It runs beside the engine's thread, which
+// only copies memory, between two steps.
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "engine/scheduling/scheduler.h"
+#include "state/store/store.h"
+
+namespace lockstep {
+
+struct StoreCounts {
+  std::atomic<size_t> restored_tokens = 0;
+  std::atomic<size_t> read_bytes = 0;
+  std::atomic<size_t> written_bytes = 0;
+  std::atomic<size_t> bad_entries = 0;
+  std::atomic<size_t> failures = 0;
+  std::atomic<size_t> declined = 0;
+};
+
+// What a transfer needs of its engine.
+struct TransferSetting {
+  std::string shelf;
+  const StateLayout& layout;
+  StoreCounts& counts;
+  // Runs its argument on the engine's thread, and waits.
+  std::function<void(const std::function<void(Scheduler&)>&)> between_steps;
+};
+
+// Lets a caller stop a fetch that is no longer wanted, or that would take longer than computing.
+struct FetchJudge {
+  std::function<bool(size_t bytes, size_t tokens)> is_worthwhile;  // before each read
+  std::function<void(size_t bytes, double seconds)> on_read;
+};
+
+// Brings in what lets a request resume furthest within `limit`, where the cache reached `cached`
+// when it was last asked. Returns how far the cache now reaches, as far as it knows. A bad entry is
+// removed and counted, and what lies before it is still used.
+Position fetch_state(const TransferSetting& setting, Store& store, CacheKey key, Position cached,
+                     Position limit, const FetchJudge& judge = {});
+
+// From the positions of the snapshots that there are, to those that are wanted.
+using SnapshotFilter = std::function<void(std::vector<size_t>&)>;
+
+// Writes what the cache has along `key` and the store lacks.
+void keep_state(const TransferSetting& setting, Store& store, CacheKey key,
+                const SnapshotFilter& filter = {});
+
+}  // namespace lockstep

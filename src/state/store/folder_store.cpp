@@ -1,0 +1,142 @@
+#include "state/store/folder_store.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/atomic_file.h"
+#include "base/error.h"
+#include "state/store/entry.h"
+
+namespace lockstep {
+namespace {
+
+using WallClock = std::chrono::system_clock;
+
+constexpr size_t kDigestDigits = 64;
+constexpr auto kLongestWrite = std::chrono::hours(1);
+
+// A seal is no signature, so what another user has put there is not trusted.
+std::optional<struct stat> own_file(const std::filesystem::path& path) {
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_uid != ::geteuid())
+    return std::nullopt;
+  return status;
+}
+
+bool is_entry_name(std::string_view file) {
+  if (file.find_first_not_of("0123456789abcdef") != kDigestDigits) return false;
+  file.remove_prefix(kDigestDigits);
+  return (file.starts_with(".page") || file.starts_with(".tail")) &&
+         (file.size() == 5 || file.ends_with(".part"));
+}
+
+void make_private_folder(const std::filesystem::path& path) {
+  if (path.empty() || is_present(path)) return;
+  make_private_folder(path.parent_path());
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST)
+    fail_system(errno, "create", path.native());
+}
+
+// Other processes add and remove files meanwhile.
+std::vector<std::string> names_in(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next(folder, error), end; !error && next != end;
+       next.increment(error))
+    names.push_back(next->path().filename());
+  return names;
+}
+
+}  // namespace
+
+// Later ones are made a little older, so that a conversation is evicted from its end.
+std::vector<bool> FolderStore::touch(std::span<const std::string> names) {
+  std::vector<bool> found;
+  auto time = std::chrono::nanoseconds(WallClock::now().time_since_epoch()).count();
+  for (const std::string& name : names) {
+    const std::filesystem::path path = folder_ / name;
+    found.push_back(own_file(path).has_value());
+    if (!found.back()) continue;
+    time -= 100;
+    const timespec times[2] = {{0, UTIME_OMIT}, {time / 1'000'000'000, time % 1'000'000'000}};
+    ::utimensat(AT_FDCWD, path.c_str(), times, AT_SYMLINK_NOFOLLOW);
+  }
+  return found;
+}
+
+std::vector<std::string> FolderStore::read(std::span<const std::string> names,
+                                           std::span<const size_t> sizes) {
+  std::vector<std::string> entries(names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::filesystem::path path = folder_ / names[i];
+    try {
+      entries[i] = File(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK).read_at(0, sizes[i] + 1);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kNotFound) continue;
+    }
+    if (entries[i].empty())
+      entries[i] = "?";  // empty or unreadable, which is damaged and not missing
+  }
+  return entries;
+}
+
+// Others' writes are seen only by counting, which is done again after each sixteenth of the limit.
+void FolderStore::write(const std::string& name, std::string_view entry) {
+  if (!counted_bytes_ || written_bytes_ > limit_bytes_ / 16 ||
+      *counted_bytes_ + written_bytes_ + entry.size() > limit_bytes_) {
+    const size_t most = std::min(limit_bytes_ - limit_bytes_ / 16,
+                                 limit_bytes_ - std::min(entry.size(), limit_bytes_));
+    counted_bytes_ = shrink_to(most);
+    written_bytes_ = 0;
+  }
+  const std::filesystem::path path = folder_ / name;
+  make_private_folder(path.parent_path());
+  ::unlink(path.c_str());  // a link or a pipe there would be written through
+  AtomicFile file(path, Readers::kOwner);
+  file.write(entry);
+  file.commit_lazily();
+  written_bytes_ += entry.size();
+}
+
+void FolderStore::remove(const std::string& name) {
+  const std::filesystem::path path = folder_ / name;
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_system(errno, "remove", path.native());
+}
+
+std::vector<StoredFile> FolderStore::files() const {
+  std::vector<StoredFile> files;
+  for (const std::string& shelf : names_in(folder_)) {
+    if (!is_shelf(shelf)) continue;
+    for (const std::string& file : names_in(folder_ / shelf)) {
+      const auto status = is_entry_name(file) ? own_file(folder_ / shelf / file) : std::nullopt;
+      if (!status) continue;
+      const auto time = std::chrono::seconds(status->st_mtim.tv_sec) +
+                        std::chrono::nanoseconds(status->st_mtim.tv_nsec);
+      files.push_back({fmt::format("{}/{}", shelf, file), static_cast<size_t>(status->st_size),
+                       WallClock::time_point(time), file.ends_with(".part")});
+    }
+  }
+  std::ranges::sort(files, {}, &StoredFile::used_at);
+  return files;
+}
+
+size_t FolderStore::shrink_to(size_t bytes) {
+  const std::vector<StoredFile> all = files();
+  const WallClock::time_point abandoned_before = WallClock::now() - kLongestWrite;
+  size_t total = 0;
+  for (const StoredFile& file : all) total += file.bytes;
+  for (const StoredFile& file : all) {
+    if (total <= bytes && bytes > 0 && !(file.is_unfinished && file.used_at < abandoned_before))
+      continue;
+    remove(file.name);
+    total -= file.bytes;
+  }
+  return total;
+}
+
+}  // namespace lockstep

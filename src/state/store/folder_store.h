@@ -1,0 +1,45 @@
+// Entries as files, in a folder that several processes may share without locks.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+
+#include "state/store/store.h"
+
+namespace lockstep {
+
+struct StoredFile {
+  std::string name;  // as the store knows it
+  size_t bytes = 0;
+  std::chrono::system_clock::time_point used_at;
+  bool is_unfinished = false;  // being written, or left by a process that was killed
+};
+
+class FolderStore final : public Store {
+ public:
+  FolderStore(std::filesystem::path folder, size_t limit_bytes)
+      : folder_(std::move(folder)), limit_bytes_(limit_bytes) {}
+
+  [[nodiscard]] std::string name() const override { return folder_; }
+  [[nodiscard]] size_t room_bytes() const override { return limit_bytes_ - limit_bytes_ / 8; }
+  std::vector<bool> touch(std::span<const std::string> names) override;
+  std::vector<std::string> read(std::span<const std::string> names,
+                                std::span<const size_t> sizes) override;
+  void write(const std::string& name, std::string_view entry) override;
+  void remove(const std::string& name) override;
+
+  // Its own files, the least recently used first. It ignores any other.
+  [[nodiscard]] std::vector<StoredFile> files() const;
+  // Removes the least recently used until `bytes` remain, and those that were abandoned. Returns
+  // what is left.
+  size_t shrink_to(size_t bytes);
+
+ private:
+  std::filesystem::path folder_;
+  size_t limit_bytes_;
+  std::optional<size_t> counted_bytes_;
+  size_t written_bytes_ = 0;  // since they were counted
+};
+
+}  // namespace lockstep

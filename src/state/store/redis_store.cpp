@@ -1,0 +1,182 @@
+#include "state/store/redis_store.h"
+
+#include <curl/curl.h>
+#include <hiredis/hiredis.h>
+#include <poll.h>
+
+#include <cerrno>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/function_ref.h"
+#include "base/stopwatch.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kBytesInATimeout = 4 << 20;
+constexpr size_t kMaxValueBytes = 512 << 20;  // Redis's own default
+
+class RedisStore final : public Store {
+ public:
+  RedisStore(RedisAddress address, std::chrono::milliseconds timeout, std::chrono::seconds expiry)
+      : address_(std::move(address)), timeout_(timeout), expiry_(std::to_string(expiry.count())) {}
+
+  [[nodiscard]] std::string name() const override {
+    return fmt::format("redis://{}:{}", address_.host, address_.port);
+  }
+
+  std::vector<bool> touch(std::span<const std::string> names) override {
+    std::vector<bool> found;
+    for (const std::string& each : names) send({"EXPIRE", key_of(each), expiry_});
+    receive(names.size(), 200 * names.size(),
+            [&](const redisReply& reply) { found.push_back(reply.integer == 1); });
+    return found;
+  }
+
+  std::vector<std::string> read(std::span<const std::string> names,
+                                std::span<const size_t> sizes) override {
+    std::vector<std::string> entries;
+    for (const std::string& each : names) send({"GET", key_of(each)});
+    receive(names.size(), std::reduce(sizes.begin(), sizes.end()), [&](const redisReply& reply) {
+      const bool is_text = reply.type == REDIS_REPLY_STRING && reply.len > 0;
+      entries.push_back(is_text                         ? std::string(reply.str, reply.len)
+                        : reply.type == REDIS_REPLY_NIL ? ""
+                                                        : "?");
+    });
+    return entries;
+  }
+
+  void write(const std::string& entry_name, std::string_view entry) override {
+    if (entry.size() > kMaxValueBytes)
+      fail(ErrorKind::kLimit, "an entry of {} bytes is too large for it", entry.size());
+    send({"SET", key_of(entry_name), entry, "EX", expiry_});
+    receive(1, entry.size());
+  }
+
+  void remove(const std::string& entry_name) override {
+    send({"DEL", key_of(entry_name)});
+    receive(1, 0);
+  }
+
+ private:
+  static std::string key_of(const std::string& entry_name) { return "lockstep:" + entry_name; }
+
+  [[noreturn]] void give_up(const std::string& reason) {
+    context_.reset();
+    fail(ErrorKind::kNetwork, "{}", reason);
+  }
+
+  void connect() {
+    const timeval limit = {timeout_.count() / 1000, timeout_.count() % 1000 * 1000};
+    context_.reset(redisConnectWithTimeout(address_.host.c_str(), address_.port, limit));
+    if (!context_) throw std::bad_alloc();
+    if (context_->err != 0 || redisSetTimeout(context_.get(), limit) != REDIS_OK)
+      give_up(context_->errstr);
+    size_t count = 0;
+    if (!address_.password.empty()) {
+      ++count;
+      address_.user.empty() ? append({"AUTH", address_.password})
+                            : append({"AUTH", address_.user, address_.password});
+    }
+    if (!address_.database.empty()) {
+      ++count;
+      append({"SELECT", address_.database});
+    }
+    receive(count, 0);
+  }
+
+  void append(std::initializer_list<std::string_view> words) {
+    std::vector<const char*> starts;
+    std::vector<size_t> sizes;
+    for (const std::string_view word : words) {
+      starts.push_back(word.data());
+      sizes.push_back(word.size());
+    }
+    if (redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), starts.data(),
+                               sizes.data()) != REDIS_OK)
+      give_up(context_->errstr);
+  }
+
+  void send(std::initializer_list<std::string_view> words) {
+    // Between exchanges nothing is due, so anything to read means that the server has hung up.
+    pollfd idle = {context_ ? context_->fd : -1, POLLIN, 0};
+    if (!context_ || (!has_unsent_ && ::poll(&idle, 1, 0) != 0)) connect();
+    append(words);
+    has_unsent_ = true;
+  }
+
+  // The socket's time-out bounds each wait, and this bounds their sum.
+  void receive(
+      size_t count, size_t bytes,
+      FunctionRef<void(const redisReply&)> take = [](const redisReply&) {}) {
+    has_unsent_ = false;
+    const Stopwatch stopwatch;
+    const double allowed = std::chrono::duration<double>(timeout_).count() *
+                           (1 + static_cast<double>(bytes) / kBytesInATimeout);
+    const auto check = [&](int status) {
+      if (stopwatch.seconds() > allowed ||
+          (status != REDIS_OK && context_->err == REDIS_ERR_IO && errno == EAGAIN))
+        give_up("it did not answer in time");
+      if (status != REDIS_OK) give_up(context_->errstr);
+    };
+    for (int is_sent = count == 0; is_sent == 0;) check(redisBufferWrite(context_.get(), &is_sent));
+    while (count > 0) {
+      void* next = nullptr;
+      check(redisGetReplyFromReader(context_.get(), &next));
+      const std::unique_ptr<redisReply, void (*)(void*)> reply(static_cast<redisReply*>(next),
+                                                               freeReplyObject);
+      if (!reply) {
+        check(redisBufferRead(context_.get()));
+        continue;
+      }
+      if (reply->type == REDIS_REPLY_ERROR) give_up("it says " + excerpt({reply->str, reply->len}));
+      take(*reply);
+      --count;
+    }
+  }
+
+  RedisAddress address_;
+  std::chrono::milliseconds timeout_;
+  std::string expiry_;
+  std::unique_ptr<redisContext, void (*)(redisContext*)> context_ = {nullptr, redisFree};
+  bool has_unsent_ = false;
+};
+
+}  // namespace
+
+RedisAddress parse_redis_url(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (!parsed) throw std::bad_alloc();
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, CURLU_URLDECODE);
+    const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+    return std::string(text != nullptr ? text : "");
+  };
+  const bool is_url =
+      curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK;
+  if (is_url && part(CURLUPART_SCHEME) == "rediss")
+    fail(ErrorKind::kUnsupported,
+         "--cache-url: TLS is not supported; use a tunnel such as stunnel");
+  RedisAddress address = {.host = part(CURLUPART_HOST),
+                          .user = part(CURLUPART_USER),
+                          .password = part(CURLUPART_PASSWORD)};
+  address.database = part(CURLUPART_PATH).erase(0, 1);
+  if (!is_url || (part(CURLUPART_SCHEME) != "redis" && part(CURLUPART_SCHEME) != "valkey") ||
+      address.host.empty() || !part(CURLUPART_QUERY).empty() ||
+      address.database.find_first_not_of("0123456789") != std::string::npos) {
+    fail(ErrorKind::kInvalidArgument,
+         "--cache-url: expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
+  }
+  if (address.host.starts_with('[')) address.host = address.host.substr(1, address.host.size() - 2);
+  if (const std::string port = part(CURLUPART_PORT); !port.empty()) address.port = std::stoi(port);
+  return address;
+}
+
+std::unique_ptr<Store> make_redis_store(RedisAddress address, std::chrono::milliseconds timeout,
+                                        std::chrono::seconds expiry) {
+  return std::make_unique<RedisStore>(std::move(address), timeout, expiry);
+}
+
+}  // namespace lockstep

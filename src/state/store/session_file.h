@@ -1,0 +1,76 @@
+// A saved conversation: its messages and tokens, then the entries of their state.
+#pragma once
+
+#include <map>
+
+#include "base/atomic_file.h"
+#include "lockstep/session.h"
+#include "state/store/store.h"
+
+namespace lockstep {
+
+inline constexpr uint32_t kSessionVersion = 1;
+
+class SessionReader final : public Store {
+ public:
+  // Reads the conversation, and finds the entries. Raises kCorrupt if the conversation is damaged,
+  // and kUnsupported for a later version.
+  explicit SessionReader(const std::filesystem::path& path);
+
+  [[nodiscard]] const Session& session() const { return session_; }
+  [[nodiscard]] const std::string& shelf() const { return shelf_; }
+  [[nodiscard]] bool has_state() const { return entries_.size() > 1; }
+  // Reads all the entries.
+  [[nodiscard]] bool is_state_whole() const;
+
+  [[nodiscard]] std::string name() const override { return file_.path(); }
+  std::vector<bool> touch(std::span<const std::string> names) override;
+  std::vector<std::string> read(std::span<const std::string> names,
+                                std::span<const size_t> sizes) override;
+  void write(const std::string&, std::string_view) override {}
+  void remove(const std::string&) override {}
+
+ private:
+  struct Place {
+    size_t offset;
+    size_t bytes;
+  };
+
+  std::optional<std::pair<std::string, Place>> next_record(size_t& offset) const;
+
+  File file_;
+  size_t file_bytes_;
+  Session session_;
+  std::string shelf_;
+  std::map<std::string, Place> entries_;
+  bool has_end_ = false;
+};
+
+// Raises kCorrupt unless `path` is free, or is a whole session file.
+void require_replaceable_session(const std::filesystem::path& path);
+
+// Until commit(), what was at the path stays as it was.
+class SessionWriter final : public Store {
+ public:
+  SessionWriter(const std::filesystem::path& path, const Session& session, std::string_view shelf);
+  void commit();
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  std::vector<bool> touch(std::span<const std::string> names) override {
+    return std::vector<bool>(names.size());
+  }
+  std::vector<std::string> read(std::span<const std::string> names,
+                                std::span<const size_t>) override {
+    return std::vector<std::string>(names.size());
+  }
+  void write(const std::string& name, std::string_view entry) override;
+  void remove(const std::string&) override {}
+
+ private:
+  void write_sealed(const std::string& name, std::string_view payload);
+
+  std::string name_;
+  AtomicFile file_;
+};
+
+}  // namespace lockstep
