@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
     parser.add_argument("--tokens", type=int, default=8000)
     parser.add_argument("--cache-url", help="a store to use instead of a temporary folder")
-    parser.add_argument("--rounds", type=int, default=5, help="of the comparison of decoding")
+    parser.add_argument("--rounds", type=int, default=25, help="of the comparison of decoding")
     options = parser.parse_args()
     chance = random.Random()
     story, new, other = (
@@ -68,7 +68,7 @@ def main() -> None:
 
         if options.rounds:
             # Each answer's state is written while the next request runs.
-            sizes = ["--prompt", "256", "--generate", "128", "--repeat", str(options.rounds)]
+            sizes = ["--prompt", "24", "--generate", "48", "--repeat", str(options.rounds)]
             with serving(plain) as first, serving([*plain, *store]) as second:
                 servers = ["--url", first.url, "--against", second.url]
                 subprocess.run([options.lockstep, "bench", *servers, *sizes], check=True)

@@ -29,7 +29,7 @@ class Scorer:
             ids = self.model.tokenize(text, add_special_tokens=True)
             try:
                 loss = self.model.forward([ids], labels=[ids], logits_to_keep=1).loss
-                results.append({"line": number, "tokens": len(ids), "loss": loss})
+                results.append({"line": number, "tokens": len(ids), "loss": loss and float(loss)})
             except (lockstep.InvalidArgumentError, lockstep.LimitError) as error:
                 results.append({"line": number, "error": str(error)})
         return results

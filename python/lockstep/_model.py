@@ -60,7 +60,7 @@ class Model:
         self._loaded: _core.Engine | None = _core.Engine.load(
             os.fsencode(path_or_id), named_settings(engine_flags)
         )
-        self._has_stores = bool(engine_flags.get("cache_dir") or engine_flags.get("cache_url"))
+        self._process = os.getpid()
 
     @property
     def _engine(self) -> _core.Engine:
@@ -70,9 +70,9 @@ class Model:
 
     def close(self) -> None:
         """Frees its memory, once its streams and sequences have gone too."""
-        if self._loaded is not None and self._has_stores:
-            self._loaded.flush_stores()
-        self._loaded = None
+        engine, self._loaded = self._loaded, None
+        if engine is not None and self._process == os.getpid():
+            engine.flush_stores()
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 #include "audit/finding.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/message_text.h"
@@ -9,7 +10,8 @@ namespace lockstep::audit {
 
 void Gap::add(const Gap& other) {
   const auto weight = [](const Parting& each) {
-    return std::pair(!each.is_explained, each.is_sampled ? 0 : each.top_two_gap);
+    return std::tuple(!each.is_explained, !each.top_two_gap,
+                      each.is_sampled ? 0 : each.top_two_gap.value_or(0));
   };
   rows.insert(rows.end(), other.rows.begin(), other.rows.end());
   if (other.parting && (!parting || weight(*other.parting) > weight(*parting)))
@@ -38,9 +40,9 @@ bool meets(const Report& report, Requirement requirement) {
   bool has_evidence = false;
   for (const Finding& finding : report.findings) {
     if (finding.fails(requirement)) return false;
-    // A control only serves the other conditions.
-    has_evidence |=
-        finding.verdict != Verdict::kNotExercised && !finding.condition.starts_with("control");
+    // A control only serves the other conditions, and a sound text needs no logprobs.
+    has_evidence |= (finding.verdict == Verdict::kExact || finding.verdict == Verdict::kRounding) &&
+                    !finding.condition.starts_with("control");
   }
   return has_evidence;
 }

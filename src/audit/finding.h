@@ -31,8 +31,8 @@ struct Parting {
   size_t position = 0;
   std::string expected;
   std::string found;
-  double top_two_gap = 0;    // in the cold run
-  bool is_explained = true;  // false if their rows were identical, so that no rounding can be why
+  std::optional<double> top_two_gap;  // in the cold run, if any logprobs show it
+  bool is_explained = true;           // false if the logprobs rule out that rounding is why
   bool is_sampled = false;
 };
 

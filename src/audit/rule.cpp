@@ -26,16 +26,17 @@ Verdict judge(const Gap& gap, Tolerance tolerance) {
   if (gap.largest() > tolerance.difference || gap.mean_kl() > tolerance.kl) return Verdict::kWrong;
   if (!gap.parting) return Verdict::kRounding;
   const Parting& parting = *gap.parting;
-  const bool is_tie = parting.is_sampled     ? parting.is_explained
-                      : parting.is_explained ? parting.top_two_gap <= tolerance.difference
-                                             : parting.top_two_gap == 0;
+  if (!parting.is_explained) return Verdict::kWrong;
+  if (!parting.top_two_gap) return Verdict::kFailed;
+  const bool is_tie = parting.is_sampled || *parting.top_two_gap <= tolerance.difference;
   return is_tie ? Verdict::kRounding : Verdict::kWrong;
 }
 
 std::string rule_text(Tolerance tolerance) {
   return fmt::format(
       "Exact: the same tokens and logprobs. Rounding: no logprob moves by more than {:.3g}, the "
-      "mean KL is at most {:.3g}, and a first differing token is a tie within that first limit. "
+      "mean KL is at most {:.3g}, and a first differing greedy token is a tie within that first "
+      "limit. "
       "Wrong: anything more, or a token that changes while its logprobs do not. The limits are {} "
       "times the control's difference, kept from {} to {}, and {} times its KL, kept from {} to "
       "{}.",

@@ -17,7 +17,8 @@ inline constexpr Tolerance kControlTolerance = {2, 0.25};
 // From a control, which may be empty.
 Tolerance tolerance_from(const Gap& control);
 
-// Exact, rounding or wrong; not exercised if nothing was compared.
+// Exact, rounding or wrong; not exercised if nothing was compared, and failed if a token differs
+// where there are no logprobs to judge it by.
 Verdict judge(const Gap& gap, Tolerance tolerance);
 
 std::string rule_text(Tolerance tolerance);

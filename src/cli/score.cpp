@@ -126,7 +126,8 @@ EngineOptions scoring_options(EngineOptions options, ScoreFormat format) {
   if (options.draft == "auto") options.draft = "none";
   if (format == ScoreFormat::kLines) return options;
   options.prefix_cache = false;
-  options.cache_folder = options.cache_url = std::nullopt;  // every row is wanted
+  options.cache_folder.reset();  // every row is wanted
+  options.cache_url.reset();
   options.parallel = 1;
   return options;
 }

@@ -328,10 +328,11 @@ void Engine::save_session(const std::string& path, const Session& session,
       parts_->budgets.prefix_cache &&
       (parts_->budgets.snapshot_bytes > 0 || !parts_->runtime.model().state.needs_snapshots());
   if (can_keep && cached.index < computed.size()) {
-    submit({.prompt = {computed.begin(), computed.end()},
-            .stop = {.max_tokens = 0},
-            .cache_salt = cache_salt})
-        .wait();
+    Request request;
+    request.prompt.assign(computed.begin(), computed.end());
+    request.stop.max_tokens = 0;
+    request.cache_salt = cache_salt;
+    submit(std::move(request)).wait();
   }
   const auto ends_message = [&](TokenId token) { return parts_->setting.is_end(token); };
   const size_t branch =

@@ -8,8 +8,6 @@ namespace {
 
 // A long request's state goes to the stores at each multiple of this, and not only at its end.
 constexpr size_t kKeepInterval = 1024;
-// Fewer are not worth a wait for a store, or for another request.
-constexpr size_t kLeastTokens = 16;
 
 }  // namespace
 
@@ -111,8 +109,11 @@ bool StepLoop::take_orders() {
     try {
       Submission submission = job->submission(scores_.get());
       submission.is_held = archive_ || (scores_ && job->can_recall());
-      jobs_[scheduler_.submit(std::move(submission))].swap(job);
+      const RequestId id = scheduler_.submit(std::move(submission));
+      jobs_[id].swap(job);
+      if (archive_ && !jobs_[id]->can_recall() && !is_worth_a_fetch(id)) scheduler_.release(id);
     } catch (...) {
+      if (job == nullptr) throw;
       job->fail(std::current_exception());
       job->close({});
     }
@@ -128,8 +129,14 @@ bool StepLoop::awaits_scores(RequestId id, Position first) const {
     const auto& [other, job] = entry;
     return job->will_score_for(*jobs_.at(id), first) &&
            common_prefix(scheduler_.tokens(other), scheduler_.tokens(id)) >=
-               first.index + kLeastTokens;
+               first.index + kLeastAwaitedTokens;
   });
+}
+
+bool StepLoop::is_worth_a_fetch(RequestId id) const {
+  const CacheKey key = {jobs_.at(id)->request().cache_salt, scheduler_.tokens(id)};
+  const Position limit = scheduler_.first_wanted(id);
+  return scheduler_.resume_point(key, limit) + kLeastAwaitedTokens <= limit;
 }
 
 // Only for those whose turn is near, or what was fetched could be evicted before its use.
@@ -142,19 +149,19 @@ void StepLoop::prepare_held() {
       scheduler_.want_from(id, job.recall(*scores_, key.tokens));
       if (awaits_scores(id, scheduler_.first_wanted(id))) continue;
     }
-    const Position limit = scheduler_.first_wanted(id);
-    const Position cached = scheduler_.resume_point(key, limit);
-    if (!archive_ || cached + kLeastTokens > limit) {
+    if (!archive_ || !is_worth_a_fetch(id)) {
       scheduler_.release(id);
       continue;
     }
     fetching_.insert(id);
+    const Position limit = scheduler_.first_wanted(id);
     const auto release = [this, id] {
       fetching_.erase(id);
       scheduler_.release(id);
     };
     archive_->fetch(
-        id, key, cached, limit, [channel = job.channel()] { return !channel->is_cancelled(); },
+        id, key, scheduler_.resume_point(key, limit), limit,
+        [channel = job.channel()] { return !channel->is_cancelled(); },
         [this, release] { order(release); });
   }
 }

@@ -39,6 +39,7 @@ class StepLoop {
   std::future<void> order(std::function<void()> work);
   bool take_orders();
   void prepare_held();
+  [[nodiscard]] bool is_worth_a_fetch(RequestId id) const;
   [[nodiscard]] bool awaits_scores(RequestId id, Position first) const;
   void step();
   void add_drafts(const Step& step);

@@ -84,7 +84,7 @@ class Inference:
     def __init__(self, model, dialect="vllm", batching_seconds=0):
         self.model, self.dialect, self.batching_seconds = model, dialect, batching_seconds
         self.cache = collections.deque(maxlen=4)
-        self.lengths = []  # of the prompts in flight
+        self.widths = {}  # for each request in flight, the longest prompt that it has met
         self.lock = threading.Lock()
 
     def __call__(self, path, body):
@@ -92,11 +92,13 @@ class Inference:
             return 500, {"error": {"message": "no echo"}}
         text = body["prompt"] if "prompt" in body else f"user {body['messages'][0]['content']} bot"
         prompt = self.model.encode(text)
-        self.lengths.append(len(prompt))
+        with self.lock:
+            self.widths[threading.get_ident()] = len(prompt)
+            self.widths = dict.fromkeys(self.widths, max(self.widths.values()))
         time.sleep(self.batching_seconds)
         with self.lock, torch.inference_mode():
-            rows, cached = self.generate(prompt, body, max(self.lengths) - len(prompt))
-        self.lengths.remove(len(prompt))
+            pads = self.widths.pop(threading.get_ident()) - len(prompt)
+            rows, cached = self.generate(prompt, body, pads)
         if body.get("stream"):
             return 200, self.events(rows, len(prompt))
         return 200, self.reply("chat" in path, rows, len(prompt), cached)

@@ -67,7 +67,7 @@ def test_what_a_server_hides_is_said_to_be_untested(lockstep):
     ],
 )
 def test_a_planted_fault_is_called_wrong(lockstep, fault, dialect, condition, unaffected):
-    inference = Inference(TinyHybrid(fault), dialect, 0.1 * (fault == "pads take positions"))
+    inference = Inference(TinyHybrid(fault), dialect, 0.2 * (fault == "pads take positions"))
     audit = audit_of(lockstep, inference, *only(condition, unaffected or condition))
     assert not audit.passed
     assert condition in audit.called("wrong"), audit

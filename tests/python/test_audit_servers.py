@@ -33,13 +33,21 @@ def test_an_unreachable_server_is_an_error(lockstep):
     [
         ((401, {"error": "no"}), ACCESS_DENIED, "refused the API key"),
         ((200, {"choices": [{"text": "a", "logprobs": None}]}), UNSUPPORTED, "no top logprobs"),
+        (saying(logprob=1e300), CORRUPT, "no logprobs"),
+        ((200, {"choices": []}), CORRUPT, "no choice"),
+        ((200, {"error": "a/secret is spent"}), NETWORK, "*** is spent"),
+        ((503, rb'{"error": "a\/secret waits"}'), NETWORK, "503: *** waits"),
         ((200, b"<html>"), CORRUPT, "OpenAI's shape"),
-        ((404, {"error": {"message": "no model for secret\n"}}), NETWORK, "404: no model for ***"),
+        (
+            (404, {"error": {"message": "no model for a/secret\n"}}),
+            NETWORK,
+            "404: no model for ***",
+        ),
     ],
 )
 def test_a_server_that_cannot_be_audited_never_passes(lockstep, reply, code, phrase):
     with OtherServer(lambda *_: reply) as server:
-        done = lockstep.attempt("audit", "--url", server.url, "--api-key", "secret")
+        done = lockstep.attempt("audit", "--url", server.url, "--api-key", "a/secret")
     assert_refused(done, code, phrase)
 
 
@@ -162,6 +170,7 @@ def test_a_valid_call_and_a_list_are_sound(lockstep, tmp_path):
     text = json.dumps({"messages": MESSAGES, "tools": TOOLS})
     audit, _ = replayed(lockstep, tmp_path / "talk.json", text, (status, reply))
     assert audit.called("sound") == {"loops", "invalid-calls"}
+    assert not audit.passed  # the warm turn is not the cold one
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,16 @@ def test_a_fetch_that_is_slower_than_computing_is_declined(serve, hybrid_talker,
         assert reader.metrics()["declined_fetches_total"] == 1
 
 
+def test_a_store_that_is_slow_to_answer_is_not_asked_again(serve, hybrid_talker, redis):
+    with throttled(redis.port, 10) as port:
+        url = redis.url.replace(str(redis.port), str(port))
+        server = serve(hybrid_talker, "--cache-url", url, "--cache-timeout", 60)
+        for index in range(4):
+            complete(server, tokens(f"prompt {index}", 40))
+        assert server.metrics()["declined_fetches_total"] == 3
+        redis.kill()
+
+
 @pytest.mark.parametrize(
     ("url", "code"),
     [

@@ -35,11 +35,15 @@ TokenRow row_of(const OrderedJson& token, const OrderedJson& top) {
   std::sort(row.top.begin(), row.top.end(), [](const Alternative& a, const Alternative& b) {
     return std::tie(b.logprob, a.token) < std::tie(a.logprob, b.token);
   });
+  // No vocabulary is so large that its likeliest token is below this.
+  if (!row.top.empty() && (row.top[0].logprob < -100 || row.top[0].logprob > 0.01)) {
+    fail(ErrorKind::kCorrupt, "the logprobs at the token {} are null or are no logprobs",
+         excerpt(row.token));
+  }
   return row;
 }
 
-// llama.cpp and Ollama give the chat route's `content` on both routes. The others give the text
-// route parallel lists.
+// The chat route has `content`, and so has llama.cpp's text route. Others' has parallel lists.
 void read_logprobs(const OrderedJson& logprobs, std::vector<TokenRow>& rows) {
   if (const OrderedJson& content = member(logprobs, "content"); content.is_array()) {
     for (const OrderedJson& entry : content)
@@ -115,6 +119,14 @@ void read_reply(std::string_view json, Answer& answer) {
   read_counts(reply, answer);
   if (answer.finish_reason.empty()) answer.finish_reason = text_of(member(choice, "finish_reason"));
   if (answer.fingerprint.empty()) answer.fingerprint = text_of(member(reply, "system_fingerprint"));
+}
+
+Answer read_whole_reply(std::string_view json) {
+  Answer answer;
+  read_reply(json, answer);
+  if (member(parse_or_null(json), "choices").empty())
+    fail(ErrorKind::kCorrupt, "a reply has no choice");
+  return answer;
 }
 
 std::string first_model_of(std::string_view json) {

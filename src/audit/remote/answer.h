@@ -47,6 +47,7 @@ struct Answer {
 // Adds a whole reply, or one event of a stream, of either completions route. Raises kCorrupt if it
 // is neither, and kNetwork if it reports an error.
 void read_reply(std::string_view json, Answer& answer);
+Answer read_whole_reply(std::string_view json);
 
 // The first model in a reply of `/models`, or nothing.
 std::string first_model_of(std::string_view json);

@@ -39,10 +39,10 @@ void Client::probe() {
       std::tie(is_chat_, has_extensions_) = std::pair(is_chat, has_extensions);
       try {
         Finding unused;
-        Answer answer;
-        const Ask first = {
-            .prompt = "One, two, three,", .max_tokens = 2, .has_logprobs = has_logprobs};
-        read_reply(send(unused, "", first, {}), answer);
+        const Ask first = {.prompt = "A", .max_tokens = 2, .has_logprobs = has_logprobs};
+        const Answer answer = read_whole_reply(send(unused, "", first, {}));
+        // A start token and a space may come before it, and a template would add more.
+        has_template_ = answer.prompt_tokens > 3;
         fingerprint_ = answer.fingerprint;
         if (answer.has_logprobs()) return;
         if (!answered) answered = {is_chat, has_extensions};
@@ -65,8 +65,9 @@ void Client::require_logprobs() const {
 }
 
 std::string Client::description() const {
-  return fmt::format("{}{}, model {}{}", url(), route_of(is_chat_), excerpt(model_),
-                     fingerprint_.empty() ? "" : ", fingerprint " + excerpt(fingerprint_));
+  return fmt::format("{}{}, model {}{}{}", url(), route_of(is_chat_), excerpt(model_),
+                     fingerprint_.empty() ? "" : ", fingerprint " + excerpt(fingerprint_),
+                     has_extensions_ ? "" : "; it refuses cache_salt, cache_prompt or ignore_eos");
 }
 
 // A salt keeps requests apart in Lockstep, vLLM and SGLang, and `cache_prompt` in llama.cpp.
@@ -110,8 +111,7 @@ std::string Client::send(Finding& finding, std::string_view role, const Ask& ask
 }
 
 Answer Client::ask(Finding& finding, std::string_view role, const Ask& ask) {
-  Answer answer;
-  read_reply(send(finding, role, ask, {}), answer);
+  Answer answer = read_whole_reply(send(finding, role, ask, {}));
   if (ask.has_logprobs && !answer.text.empty() && answer.rows.empty())
     fail(ErrorKind::kUnsupported, "a reply from {} has no logprobs", url());
   return answer;
@@ -121,9 +121,7 @@ Answer Client::chat(Finding& finding, std::string_view role, std::string_view fi
   std::string body =
       common_fields(cache).flag("logprobs", true).whole("top_logprobs", kTopLogprobs).json();
   body.replace(body.size() - 1, 1, ", ").append(fields.substr(1));
-  Answer answer;
-  read_reply(post(finding, role, true, std::move(body)), answer);
-  return answer;
+  return read_whole_reply(post(finding, role, true, std::move(body)));
 }
 
 }  // namespace lockstep::audit

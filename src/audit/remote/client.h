@@ -35,7 +35,8 @@ class Client {
 
   [[nodiscard]] const std::string& url() const { return endpoint_.url(); }
   [[nodiscard]] size_t requests() const { return endpoint_.requests(); }
-  [[nodiscard]] bool is_chat() const { return is_chat_; }
+  // Whether a prompt reaches the model as it is, so that an output can be sent back after it.
+  [[nodiscard]] bool takes_raw_text() const { return !is_chat_ && !has_template_; }
   [[nodiscard]] bool has_logprobs() const { return has_logprobs_; }
   // Raises kUnsupported without them.
   void require_logprobs() const;
@@ -66,6 +67,7 @@ class Client {
   std::string salt_;
   std::string fingerprint_;
   bool is_chat_ = false;
+  bool has_template_ = false;
   bool has_extensions_ = true;
   bool has_logprobs_ = true;
   std::atomic<size_t> cold_requests_ = 0;

@@ -25,9 +25,30 @@ std::pair<TokenRow, TokenRow> equally_long(TokenRow first, TokenRow second) {
   return {std::move(first), std::move(second)};
 }
 
-double lead_of(const TokenRow& row, const std::string& rival) {
-  if (row.top.empty()) return 0;
+std::optional<double> lead_of(const TokenRow& row, const std::string& rival) {
+  if (row.top.size() < 2) return std::nullopt;
   return std::abs(logprob_in(row, row.token, 0) - logprob_in(row, rival, 0));
+}
+
+// The chance that rounding changes a sample is about the sum of the differences.
+bool could_change_a_sample(const Gap& gap) {
+  constexpr double kLeastChance = 1e-3;
+  double total = 0;
+  for (const RowGap& row : gap.rows) total += row.difference;
+  return total >= kLeastChance;
+}
+
+// One answer has ended where the other went on with `next`. Some servers leave the end token out,
+// so it is looked for among the alternatives, by its spelling.
+Parting ending_at(const TokenRow& next, bool is_sampled) {
+  const auto end = std::ranges::find_if(next.top, [&](const Alternative& each) {
+    return each.token != next.token &&
+           (each.token.empty() || (each.token.size() > 2 && each.token[0] == '<'));
+  });
+  const bool is_listed = end != next.top.end();
+  return {.top_two_gap = is_listed ? lead_of(next, end->token) : std::nullopt,
+          .is_explained = is_listed || is_sampled || next.top.empty(),
+          .is_sampled = is_sampled};
 }
 
 }  // namespace
@@ -67,21 +88,39 @@ Gap compare_answers(const Answer& cold, const Answer& other, bool is_sampled) {
     const size_t before = gap.rows.size();
     compare_rows(expected, found, start + i, gap);
     if (expected.token == found.token) continue;
-    const bool is_unmoved = gap.rows.size() > before && gap.rows.back().is_identical;
-    const double lead =
+    const std::optional<double> lead =
         expected.top.empty() ? lead_of(found, expected.token) : lead_of(expected, found.token);
-    gap.parting = {start + i, expected.token, found.token, lead, !is_unmoved, is_sampled};
+    const bool has_row = gap.rows.size() > before;
+    const bool is_unmoved = has_row && gap.rows.back().is_identical;
+    const bool is_explained = is_sampled ? !has_row || (!is_unmoved && could_change_a_sample(gap))
+                                         : !is_unmoved || lead == 0.0;
+    gap.parting = {start + i, expected.token, found.token, lead, is_explained, is_sampled};
     return gap;
   }
   if (cold.rows.size() == other.rows.size()) return gap;
   const bool is_cut_short = other.rows.size() == shared;
   const TokenRow& next = (is_cut_short ? cold : other).rows[shared];
-  gap.parting = {.position = start + shared,
-                 .expected = is_cut_short ? next.token : kEnd,
-                 .found = is_cut_short ? kEnd : next.token,
-                 .top_two_gap = next.top.size() < 2 ? 0 : next.top[0].logprob - next.top[1].logprob,
-                 .is_sampled = is_sampled};
+  Parting& parting = gap.parting.emplace(ending_at(next, is_sampled));
+  parting.position = start + shared;
+  parting.expected = is_cut_short ? next.token : kEnd;
+  parting.found = is_cut_short ? kEnd : next.token;
   return gap;
+}
+
+void compare_texts(const Answer& cold, const Answer& other, Gap& gap) {
+  const auto whole = [](const Answer& answer) {
+    std::string text = answer.reasoning + answer.text;
+    for (const ToolCall& call : answer.calls) text += call.name + call.arguments;
+    return text;
+  };
+  const std::string expected = whole(cold);
+  const std::string found = whole(other);
+  if (gap.parting || expected == found) return;
+  const size_t same = std::ranges::mismatch(expected, found).in1 - expected.begin();
+  gap.parting = {.position = cold.prompt_tokens.value_or(0),
+                 .expected = expected.substr(same, 40),
+                 .found = found.substr(same, 40),
+                 .is_explained = cold.rows.empty()};
 }
 
 }  // namespace lockstep::audit

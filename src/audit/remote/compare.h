@@ -13,4 +13,7 @@ void compare_rows(const TokenRow& cold, const TokenRow& other, size_t position, 
 // Row by row, up to and with the first token that differs.
 Gap compare_answers(const Answer& cold, const Answer& other, bool is_sampled = false);
 
+// Adds a parting to that `gap` if the tokens showed none, and yet the texts or calls differ.
+void compare_texts(const Answer& cold, const Answer& other, Gap& gap);
+
 }  // namespace lockstep::audit

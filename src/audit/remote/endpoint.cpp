@@ -11,10 +11,25 @@
 namespace lockstep::audit {
 namespace {
 
+// A key that is shorter could be part of any reply.
+constexpr size_t kLeastSecretBytes = 8;
+
+// A server may quote the key in an error, which would then stand in the report.
+std::string without_key(std::string text, const std::string& key) {
+  std::string escaped;
+  for (const char c : key) (escaped += c == '/' || c == '"' || c == '\\' ? "\\" : "") += c;
+  for (const std::string& form : {key, escaped}) {
+    for (size_t at = 0; !form.empty() && (at = text.find(form, at)) != text.npos; at += 3)
+      text.replace(at, form.size(), "***");
+  }
+  return text;
+}
+
 // No exception may pass through libcurl.
 struct Download {
   CURL* handle;
   const Listener& listener;
+  std::string secret;
   std::string body;
   bool has_hung_up = false;
   std::exception_ptr error;
@@ -33,7 +48,7 @@ size_t take_data(char* data, size_t /*one*/, size_t size, void* context) {
       fail(ErrorKind::kLimit, "a reply is longer than the limit of {} bytes", kMaxReplyBytes);
     download.body.append(data, size);
     if (download.status() == 200 && download.listener.on_data)
-      download.has_hung_up = !download.listener.on_data({data, size});
+      download.has_hung_up = !download.listener.on_data(without_key({data, size}, download.secret));
     return download.has_hung_up ? 0 : size;
   } catch (...) {
     download.error = std::current_exception();
@@ -79,7 +94,8 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
   CURL* handle = owner.get();
   const std::string url = address_.url + std::string(route);
   const std::chrono::milliseconds timeout = listener.patience.value_or(address_.timeout);
-  Download download{handle, listener};
+  Download download{handle, listener,
+                    address_.api_key.size() < kLeastSecretBytes ? "" : address_.api_key};
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROXY, "");
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
@@ -103,7 +119,7 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
          curl_easy_strerror(code));
   }
   if (download.status() != 200) reject(url, download.status(), std::move(download.body));
-  return std::move(download.body);
+  return without_key(std::move(download.body), download.secret);
 }
 
 void Endpoint::reject(const std::string& url, long status, std::string body) const {
@@ -115,11 +131,12 @@ void Endpoint::reject(const std::string& url, long status, std::string body) con
     fail(ErrorKind::kNetwork, "{} redirects (HTTP {}), which is not followed; give the final URL",
          url, status);
   }
-  const std::string& key = address_.api_key;
-  for (size_t at = 0; !key.empty() && (at = body.find(key, at)) != body.npos; at += 3)
-    body.replace(at, key.size(), "***");
-  throw Refusal(ErrorKind::kNetwork,
-                fmt::format("{} answered HTTP {}: {}", url, status, error_message_of(body)));
+  const std::string message =
+      fmt::format("{} answered HTTP {}: {}", url, status,
+                  error_message_of(without_key(std::move(body), address_.api_key)));
+  const bool is_busy = status == 429 || (status >= 502 && status <= 504);
+  if (is_busy) throw Error(ErrorKind::kNetwork, message);
+  throw Refusal(ErrorKind::kNetwork, message);
 }
 
 }  // namespace lockstep::audit

@@ -21,7 +21,7 @@ struct Address {
   std::chrono::milliseconds timeout = std::chrono::minutes(10);  // of one request
 };
 
-// The server answered, but not with success.
+// The server will not do what was asked, though it might do something else.
 class Refusal : public Error {
  public:
   using Error::Error;

@@ -71,7 +71,8 @@ bool eviction(Trial& trial) {
   const std::string story = trial.story();
   const std::string prompt = story + trial.ending();
   const Answer cold = trial.ask("cold", prompt);
-  const Answer start = trial.feed("its start", story, Cache::kPrime);
+  trial.feed("its start", story, Cache::kPrime);
+  const Answer before = trial.feed("before pressure", story + " Later", Cache::kWarm);
   const size_t others = trial.workload.pressure_prompts;
   for (size_t i = 0; i < others; ++i) trial.feed("pressure", trial.story(), Cache::kWarm);
   const Answer evicted = trial.ask("after pressure", prompt, Cache::kWarm);
@@ -79,13 +80,13 @@ bool eviction(Trial& trial) {
   trial.compare(cold, evicted);
   trial.compare(cold, refilled);
   const size_t kept = evicted.cached_tokens.value_or(0);
-  const size_t stored = start.prompt_tokens.value_or(0);
+  const size_t stored = before.cached_tokens.value_or(0);
   const bool has_lost = kept < stored - stored / 4;
   const std::string outcome =
       has_lost
           ? fmt::format("{} of {} tokens outlasted {} other prompts", kept, stored, others)
           : fmt::format("{} other prompts evicted little or nothing; raise --pressure", others);
-  return note_reuse(trial, refilled, outcome) && has_lost;
+  return note_reuse(trial, before, outcome) && has_lost;
 }
 
 bool neighbours(Trial& trial) {
@@ -118,7 +119,8 @@ bool cancellation(Trial& trial) {
   const auto awaits_event = [](std::string_view data) { return data.find("data:") == data.npos; };
   size_t cancelled = 0;
   const auto hang_up = [&](const std::string& role, const Listener& listener) {
-    cancelled += trial.client.send(trial.finding, role, cut, listener).find("[DONE]") == role.npos;
+    const std::string received = trial.client.send(trial.finding, role, cut, listener);
+    cancelled += received.find("[DONE]") == received.npos && !received.starts_with('{');
   };
   hang_up(fmt::format("closed after {} ms", soon.count()), {.patience = soon});
   cut.cache = Cache::kWarm;
@@ -147,18 +149,18 @@ bool seeds(Trial& trial) {
 // what is least like prose. The control is the same prompt after the same request.
 bool leakage(Trial& trial) {
   const std::string prompt = fmt::format("{} and the", trial.random.below(10'000));
-  const auto after = [&](const std::string& earlier, Cache cache) {
-    trial.ask("unrelated", earlier, cache);
-    return trial.ask("after it", prompt, cache);
+  const auto after = [&](const std::string& earlier) {
+    trial.ask("unrelated", earlier);
+    return trial.ask("after it", prompt);
   };
   const std::string story = trial.story();
-  const Answer first = after(story, Cache::kCold);
-  trial.finding.own_control = compare_answers(first, after(story, Cache::kCold));
+  const Answer first = after(story);
+  trial.finding.own_control = compare_answers(first, after(story));
   trial.finding.gap = *trial.finding.own_control;
-  for (const auto& [word, cache] : {std::pair("77", Cache::kCold), {" zoo", Cache::kWarm}}) {
+  for (const char* word : {"77", " zoo"}) {
     std::string chant;
     for (size_t i = 0; i < trial.workload.words / 2; ++i) chant += word;
-    trial.compare(first, after(chant, cache));
+    trial.compare(first, after(chant));
   }
   trial.finding.note =
       fmt::format("a short prompt after unrelated ones; its own control moved {:.3g}",

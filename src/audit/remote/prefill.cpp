@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kControlPrompts = 3;
 constexpr size_t kMostRefeeds = 4;
-constexpr const char* kNeedsTextRoute = "it needs logprobs on the route for text completions";
+constexpr const char* kNeedsTextRoute = "it needs text completions, with logprobs and no template";
 
 // Whether text that ends with `token` must be cut before it again, given that the count of tokens
 // rises by one. Within a word, two other pieces could spell the same.
@@ -64,7 +64,7 @@ bool echo(Trial& trial, const std::string& prompt, const Answer& output) {
 
 bool prompt_against_output(Trial& trial) {
   trial.finding.note = kNeedsTextRoute;
-  if (trial.client.is_chat()) return false;
+  if (!trial.client.takes_raw_text()) return false;
   const std::string prompt = trial.story() + std::string(kOpenEnding);
   const Answer output = trial.ask("generated", prompt);
   const bool has_echo = echo(trial, prompt, output);
@@ -80,14 +80,14 @@ Finding run_control(std::string_view name, Client& client, Random& random) {
   const Workload workload = {.words = 1, .output_tokens = kMostRefeeds + 1};
   return run_trial(name, kControlTolerance, [&](Finding& finding) {
     Trial trial = {client, workload, random, finding};
-    for (size_t i = 0; i < kControlPrompts && !client.is_chat(); ++i) {
+    for (size_t i = 0; i < kControlPrompts && client.takes_raw_text(); ++i) {
       const std::string prompt = trial.story() + std::string(kOpenEnding);
       refeed(trial, prompt, trial.ask("generated", prompt));
     }
     finding.note = !finding.gap.rows.empty()
                        ? "the noise floor: short prompts, decoded and prefilled"
-                   : client.is_chat() ? fmt::format("no noise floor: {}", kNeedsTextRoute)
-                                      : "no noise floor: no output could be sent back";
+                   : !client.takes_raw_text() ? fmt::format("no noise floor: {}", kNeedsTextRoute)
+                                              : "no noise floor: no output could be sent back";
     return !finding.gap.rows.empty();
   });
 }

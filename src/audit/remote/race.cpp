@@ -99,7 +99,7 @@ void judge_outputs(Report& report, Client& a, Client& b, Random& random, Ask ask
     ask.has_logprobs = has_logprobs;
     const Workload unused;
     const Answer first = a.ask(finding, "A", ask);
-    Trial{a, unused, random, finding}.compare(first, b.ask(finding, "B", ask));
+    Trial{a, unused, random, finding, true}.compare(first, b.ask(finding, "B", ask));
     if (has_logprobs) finding.note = "one prompt again, with logprobs and not timed";
     return has_logprobs;
   });
@@ -162,6 +162,7 @@ Report race(const Address& first, const Address& second, const RaceOptions& opti
   Report report = {.title = fmt::format("Speed of {} against {}", a.url(), b.url())};
   add_speeds(report, laps, options.output_tokens);
   if (differing > 0) {
+    if (report.speeds.size() > 1) report.speeds.back().verdict = "not comparable";
     report.warnings.push_back(
         fmt::format("the outputs differ for {} of {} prompts, so the speeds are not comparable",
                     differing, laps.size() / 2));

@@ -133,7 +133,7 @@ Report compare_servers(const Address& first, const Address& second, const Remote
     random = random_for(options.seed, names[i]);
     const auto pairing = static_cast<Pairing>(i);
     report.findings.push_back(run_trial(names[i], tolerance, [&](Finding& finding) {
-      Trial trial = {a, options.workload, random, finding};
+      Trial trial = {a, options.workload, random, finding, true};
       return pairing == Pairing::kReplay ? replay_on_both(trial, b, options.replay)
                                          : ask_both(trial, b, pairing);
     }));

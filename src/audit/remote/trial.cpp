@@ -5,7 +5,9 @@
 namespace lockstep::audit {
 
 void Trial::compare(const Answer& cold, const Answer& other, bool is_sampled) {
-  finding.gap.add(compare_answers(cold, other, is_sampled));
+  Gap gap = compare_answers(cold, other, is_sampled);
+  if (!has_two_servers || cold.rows.empty()) compare_texts(cold, other, gap);
+  finding.gap.add(gap);
   if (other.cached_tokens)
     finding.reused_tokens = finding.reused_tokens.value_or(0) + *other.cached_tokens;
 }

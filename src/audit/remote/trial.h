@@ -19,6 +19,7 @@ struct Trial {
   const Workload& workload;
   Random& random;
   Finding& finding;
+  bool has_two_servers = false;  // which may turn the same tokens into different texts
 
   // A prompt that no cache can hold yet, without its ending.
   std::string story() { return fresh_story(random, workload.words); }

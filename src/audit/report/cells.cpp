@@ -42,10 +42,12 @@ Cells speed_cells(const Report& report) {
 std::string parting_text(const Gap& gap) {
   if (!gap.parting) return "";
   const Parting& parting = *gap.parting;
-  return fmt::format(
-      "the first differing token is at {}: {} instead of {}, with a top-two gap of {:.3g}{}",
-      parting.position, excerpt(parting.found), excerpt(parting.expected), parting.top_two_gap,
-      parting.is_explained ? "" : " and the same logprobs");
+  return fmt::format("the first differing token is at {}: {} instead of {}, with {}{}",
+                     parting.position, excerpt(parting.found), excerpt(parting.expected),
+                     parting.top_two_gap
+                         ? fmt::format("a top-two gap of {:.3g}", *parting.top_two_gap)
+                         : "no gap to judge it by",
+                     parting.is_explained ? "" : "; no rounding explains it");
 }
 
 std::string command_of(const Exchange& exchange) {

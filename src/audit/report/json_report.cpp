@@ -1,4 +1,6 @@
 // The report for a program.
+#include <cmath>
+
 #include "audit/report/report.h"
 #include "base/json.h"
 #include "base/json_writer.h"
@@ -18,11 +20,12 @@ JsonObject finding_json(const Finding& finding) {
       .raw("reused_tokens", finding.reused_tokens ? std::to_string(*finding.reused_tokens) : "null")
       .text("note", finding.note);
   if (gap.parting) {
-    object.object("first_differing_token", JsonObject()
-                                               .whole("position", gap.parting->position)
-                                               .text("expected", gap.parting->expected)
-                                               .text("found", gap.parting->found)
-                                               .real("top_two_gap", gap.parting->top_two_gap));
+    object.object("first_differing_token",
+                  JsonObject()
+                      .whole("position", gap.parting->position)
+                      .text("expected", gap.parting->expected)
+                      .text("found", gap.parting->found)
+                      .real("top_two_gap", gap.parting->top_two_gap.value_or(NAN)));
   }
   if (!finding.is_departure()) return object;
   JsonList rows;

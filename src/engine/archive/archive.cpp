@@ -1,6 +1,7 @@
 #include "engine/archive/archive.h"
 
 #include <cstdlib>
+#include <limits>
 #include <utility>
 
 #include "base/error.h"
@@ -11,9 +12,10 @@ namespace lockstep {
 namespace {
 
 constexpr size_t kMaxWaitingWrites = 1024;
-constexpr double kRestSeconds = 5;           // of a store that has failed
-constexpr double kForgetSeconds = 60;        // after which a slow store gets another chance
-constexpr double kNegligibleSeconds = 0.05;  // of a fetch
+constexpr double kRestSeconds = 5;          // of a store that has failed
+constexpr double kForgetSeconds = 60;       // after which a slow store gets another chance
+constexpr double kNegligibleSeconds = 0.1;  // of a fetch
+constexpr double kClosingSeconds = 60;      // after which no further write begins
 
 std::vector<std::unique_ptr<Store>> stores_of(const EngineOptions& options) {
   std::vector<std::unique_ptr<Store>> stores;
@@ -60,44 +62,62 @@ Archive::Archive(const EngineOptions& options, TransferSetting setting)
   }
 }
 
-Archive::~Archive() { is_closing_ = true; }
+Archive::~Archive() { closed_at_ = age_.seconds(); }
 
 void Archive::fetch(RequestId id, CacheKey key, Position cached, Position limit,
                     std::function<bool()> is_wanted, std::function<void()> on_end) {
-  reading_.add(
-      static_cast<uint64_t>(id), [=, this, owned = OwnedKey(key), is_wanted = std::move(is_wanted),
-                                  on_end = std::move(on_end)]() mutable {
-        for (Link& link : readers_) {
-          const auto is_worthwhile = [&](size_t bytes, size_t tokens) {
-            return !is_closing_ && is_wanted() && beats_computing(link, bytes, tokens);
-          };
-          const auto on_read = [&](size_t bytes, double seconds) {
-            // A small read tells only the latency, unless it is slow.
-            if (bytes == 0 || (bytes < (1 << 20) && seconds < 0.5)) return;
-            link.seconds_a_byte = seconds / static_cast<double>(bytes);
-            link.since_timed = {};
-          };
-          if (is_closing_ || !is_wanted()) break;
-          const size_t bad_before = setting_.counts.bad_entries;
-          attempt(link, "read from", [&] {
-            cached = fetch_state(setting_, *link.store, owned.view(), cached, limit,
-                                 {is_worthwhile, on_read});
-          });
-          if (setting_.counts.bad_entries > bad_before)
-            tell("damage", fmt::format("damaged state in {} was dropped, and is computed again",
-                                       link.store->name()));
-        }
-        on_end();
-      });
+  auto errand = [=, this, owned = OwnedKey(key), is_wanted = std::move(is_wanted),
+                 on_end = std::move(on_end)] {
+    Position reached = cached;
+    for (Link& link : readers_) {
+      if (closed_at_ > 0 || !is_wanted() || reached + kLeastAwaitedTokens > limit) break;
+      if (!beats_computing(link, 0, limit.index - reached.index)) continue;
+      attempt(link, "read from",
+              [&] { reached = fetch_from(link, owned.view(), reached, limit, is_wanted); });
+    }
+    on_end();
+  };
+  reading_.add(static_cast<uint64_t>(id), std::move(errand));
+}
+
+Position Archive::fetch_from(Link& link, CacheKey key, Position cached, Position limit,
+                             const std::function<bool()>& is_wanted) {
+  if (link.since_timed.seconds() > kForgetSeconds) link.seconds_a_byte = 0;
+  double quickest = std::numeric_limits<double>::infinity();
+  const auto on_query = [&](double seconds) {
+    link.query_seconds = quickest = std::min(quickest, seconds);
+    if (link.seconds_a_byte == 0) link.since_timed = {};
+  };
+  const auto on_read = [&](size_t bytes, double seconds) {
+    // A small read tells only the latency, unless it is slow.
+    if (bytes == 0 || (bytes < (1 << 20) && seconds < 0.5)) return;
+    link.seconds_a_byte = std::max(0.0, seconds - link.query_seconds) / static_cast<double>(bytes);
+    link.since_timed = {};
+  };
+  const auto is_worthwhile = [&](size_t bytes, size_t tokens) {
+    return closed_at_ == 0 && is_wanted() && beats_computing(link, bytes, tokens);
+  };
+  const size_t bad_before = setting_.counts.bad_entries;
+  cached =
+      fetch_state(setting_, *link.store, key, cached, limit, {is_worthwhile, on_read, on_query});
+  if (setting_.counts.bad_entries > bad_before) {
+    tell("damage",
+         fmt::format("damaged state in {} was dropped, and is computed again", link.store->name()));
+  }
+  return cached;
 }
 
 void Archive::keep(RequestId id, CacheKey key) {
   const auto errand = [this, owned = OwnedKey(key)] {
+    if (closed_at_ > 0 && age_.seconds() > closed_at_ + kClosingSeconds) return;
     for (Link& link : writers_)
       attempt(link, "write to", [&] { keep_state(setting_, *link.store, owned.view()); });
   };
-  if (!writing_.add(static_cast<uint64_t>(id), errand, kMaxWaitingWrites))
-    ++setting_.counts.failures;
+  if (writing_.add(static_cast<uint64_t>(id), errand, kMaxWaitingWrites)) return;
+  ++setting_.counts.failures;
+  tell("backlog",
+       fmt::format("{} requests' state is waiting to be written, so others' is not stored",
+                   kMaxWaitingWrites));
 }
 
 // Short steps cost more for each token than a prompt's would.
@@ -110,8 +130,10 @@ void Archive::time_prompt(size_t tokens, double seconds) {
 
 bool Archive::beats_computing(const Link& link, size_t bytes, size_t tokens) {
   if (seconds_a_token_ == 0 || link.since_timed.seconds() > kForgetSeconds) return true;
-  const bool beats = link.seconds_a_byte * static_cast<double>(bytes) <
-                     seconds_a_token_ * static_cast<double>(tokens) + kNegligibleSeconds;
+  // With no bytes, it is the look-up that is weighed, and that takes two queries.
+  const double seconds =
+      bytes == 0 ? 2 * link.query_seconds : link.seconds_a_byte * static_cast<double>(bytes);
+  const bool beats = seconds < seconds_a_token_ * static_cast<double>(tokens) + kNegligibleSeconds;
   setting_.counts.declined += !beats;
   return beats;
 }

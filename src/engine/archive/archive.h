@@ -41,9 +41,12 @@ class Archive {
     std::unique_ptr<Store> store;
     std::optional<Stopwatch> since_failure;
     double seconds_a_byte = 0;  // 0 until a read has been large or slow enough to tell
+    double query_seconds = 0;   // the least in the last look-up
     Stopwatch since_timed;
   };
 
+  Position fetch_from(Link& link, CacheKey key, Position cached, Position limit,
+                      const std::function<bool()>& is_wanted);
   void attempt(Link& link, std::string_view action, FunctionRef<void()> work);
   bool beats_computing(const Link& link, size_t bytes, size_t tokens);
   void tell(std::string trouble, std::string text);
@@ -52,7 +55,8 @@ class Archive {
   std::vector<Link> readers_;
   std::vector<Link> writers_;
   std::atomic<double> seconds_a_token_ = 0;  // 0 until a prompt has been timed
-  std::atomic<bool> is_closing_ = false;
+  Stopwatch age_;
+  std::atomic<double> closed_at_ = 0;  // by age_; 0 while it is open
   std::mutex mutex_;
   std::set<std::string> told_;
   std::vector<std::string> notices_;

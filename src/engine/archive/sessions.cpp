@@ -41,11 +41,13 @@ Session read_session(const TransferSetting& setting, const std::filesystem::path
     return reader.session();
   }
 
-  // The last snapshot, then the one before it.
   const CacheKey key = {salt, tokens};
   const Position end = fetch_state(setting, reader, key, {}, {tokens.size()});
-  if (setting.layout.needs_snapshots() && end.index > 0)
-    fetch_state(setting, reader, key, {}, {end.index - 1});
+  if (setting.layout.needs_snapshots() && end.index > 0) {
+    // The snapshot before the last, and then the last again in case there is room for only one.
+    for (const size_t limit : {end.index - 1, end.index})
+      fetch_state(setting, reader, key, {}, {limit});
+  }
   if (is_whole && end.index == 0 && reader.has_state())
     explain("has another cache salt, or does not fit the cache");
   return reader.session();

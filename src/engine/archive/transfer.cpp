@@ -60,7 +60,10 @@ class Fetch {
   std::optional<Piece> find(std::span<const Piece> pieces, bool wanted) {
     for (size_t count = 0; !pieces.empty(); pieces = pieces.subspan(count)) {
       count = std::min(pieces.size(), kNamesInAQuery);
-      const std::vector<bool> found = store_.touch(names_.of(pieces.first(count)));
+      const std::vector<std::string> names = names_.of(pieces.first(count));
+      const Stopwatch stopwatch;
+      const std::vector<bool> found = store_.touch(names);
+      if (judge_.on_query) judge_.on_query(stopwatch.seconds());
       const auto place = std::find(found.begin(), found.end(), wanted);
       if (place != found.end()) return pieces[place - found.begin()];
     }

@@ -32,6 +32,7 @@ struct TransferSetting {
 struct FetchJudge {
   std::function<bool(size_t bytes, size_t tokens)> is_worthwhile;  // before each read
   std::function<void(size_t bytes, double seconds)> on_read;
+  std::function<void(double seconds)> on_query;
 };
 
 // Brings in what lets a request resume furthest within `limit`, where the cache reached `cached`
@@ -39,6 +40,9 @@ struct FetchJudge {
 // removed and counted, and what lies before it is still used.
 Position fetch_state(const TransferSetting& setting, Store& store, CacheKey key, Position cached,
                      Position limit, const FetchJudge& judge = {});
+
+// Fewer tokens are not worth a wait, for a store or for another request.
+inline constexpr size_t kLeastAwaitedTokens = 16;
 
 // From the positions of the snapshots that there are, to those that are wanted.
 using SnapshotFilter = std::function<void(std::vector<size_t>&)>;

@@ -78,6 +78,8 @@ std::vector<std::string> FolderStore::read(std::span<const std::string> names,
       entries[i] = File(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK).read_at(0, sizes[i] + 1);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kNotFound) continue;
+      if (error.kind() != ErrorKind::kAccessDenied)
+        throw;  // the system's trouble, and not the file's
     }
     if (entries[i].empty())
       entries[i] = "?";  // empty or unreadable, which is damaged and not missing

@@ -80,7 +80,8 @@ Turn read_turn(Literal message) {
                             past_arguments(function->find("arguments"))});
       // Each of the call's results gets a copy.
       if (const size_t bytes = turn.calls.back().name.size(); bytes > kMaxToolNameBytes)
-        fail(ErrorKind::kLimit, "a tool's name has {} bytes; the limit is {}", bytes, kMaxToolNameBytes);
+        fail(ErrorKind::kLimit, "a tool's name has {} bytes; the limit is {}", bytes,
+             kMaxToolNameBytes);
     }
   }
   message.erase("tool_calls");

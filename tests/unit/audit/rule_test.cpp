@@ -55,8 +55,32 @@ TEST(Rule, ATokenMayNotChangeWhileItsLogprobsStay) {
 
 TEST(Rule, ADraftWithoutLogprobsIsJudgedByTheColdRunsGap) {
   const Gap gap = compare_answers(choosing("a", {{"a", -0.1}, {"b", -3.1}}), choosing("b", {}));
-  EXPECT_DOUBLE_EQ(gap.parting.value().top_two_gap, 3);
+  EXPECT_DOUBLE_EQ(gap.parting.value().top_two_gap.value(), 3);
   EXPECT_EQ(beside({}, gap), Verdict::kWrong);
+}
+
+TEST(Rule, ADifferenceThatNoLogprobsShowIsNoTie) {
+  EXPECT_EQ(beside({}, compare_answers(choosing("a", {}), choosing("b", {}))), Verdict::kFailed);
+  Gap gap;
+  compare_texts({.calls = {{"f", "1"}}}, {.calls = {{"f", "2"}}}, gap);
+  EXPECT_EQ(beside({}, gap), Verdict::kFailed);
+}
+
+TEST(Rule, AnEarlyEndNeedsAnEndTokenThatIsClose) {
+  EXPECT_EQ(beside({}, compare_answers(choosing("a", {{"a", -1}, {"b", -1.1}}), {})),
+            Verdict::kWrong);
+  EXPECT_EQ(beside({}, compare_answers(choosing("a", {{"a", -1}, {"</s>", -1.1}}), {})),
+            Verdict::kRounding);
+}
+
+TEST(Rule, ATraceOfNoiseDoesNotExcuseAnotherSample) {
+  const Answer first = choosing("a", {{"a", -0.1}, {"b", -3}});
+  const auto after = [&](double noise) {
+    return beside({},
+                  compare_answers(first, choosing("b", {{"a", -0.1}, {"b", -3 + noise}}), true));
+  };
+  EXPECT_EQ(after(1e-6), Verdict::kWrong);
+  EXPECT_EQ(after(0.1), Verdict::kRounding);
 }
 
 TEST(Compare, WholeDistributionsGiveTheirKl) {
