@@ -56,6 +56,7 @@ class Parser {
       }
     }
     std::vector<Placement> placements;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): the count is only the file's claim
     for (uint64_t i = 0; i < tensor_count; ++i) placements.push_back(read_tensor(contents.tensors));
     place(placements, contents.metadata.size("general.alignment", 1 << 20, 32));
     refuse_overlaps(contents.tensors);

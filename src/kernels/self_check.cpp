@@ -57,6 +57,7 @@ bool KernelComparison::matmul_agrees(WeightType type, size_t inputs, size_t toke
   matrix.data = panel.data();
   std::vector<std::vector<std::byte>> stored;
   std::vector<const std::byte*> rows;
+  rows.reserve(matrix.outputs);
   for (size_t row = 0; row < matrix.outputs; ++row) {
     rows.push_back(stored.emplace_back(random_weights(type, inputs, 1, random_)).data());
   }
@@ -154,6 +155,7 @@ bool KernelComparison::index_scores_agree(size_t heads, size_t width, size_t til
 bool KernelComparison::recurrence_agrees(size_t key_width, size_t tokens, bool by_delta_rule) {
   const std::vector<float> vectors = random_floats((tokens + 1) * key_width, 0.5f);
   std::vector<RecurrenceStep> steps;
+  steps.reserve(tokens);
   for (size_t t = 0; t < tokens; ++t) {
     steps.push_back({&vectors[t * key_width], &vectors[(t + 1) * key_width],
                      std::abs(random_.signed_unit()), random_.signed_unit()});

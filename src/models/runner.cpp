@@ -238,6 +238,7 @@ void Runner::run_head(std::span<const Span> step, Rows hidden,
   for (size_t first = 0; first < hidden.count; first += kHeadRows) {
     const Rows logits = logits_.first(std::min(kHeadRows, hidden.count - first));
     std::vector<Projection> parts;
+    parts.reserve(head_parts_.size());
     for (const auto& [linear, output] : head_parts_)
       parts.push_back(
           {&linear, logits.columns(output, linear.matrix.outputs), false, model_.logit_scale});

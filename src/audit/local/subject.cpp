@@ -73,7 +73,8 @@ Subject::Subject(std::string model, EngineOptions options, LoadOptions load, boo
       load_(std::move(load)),
       is_thorough_(is_thorough) {
   options_.draft_depth.reset();
-  options_.cache_folder = options_.cache_url = std::nullopt;  // or no run would be cold
+  options_.cache_folder.reset();  // with a store, no run would be cold
+  options_.cache_url.reset();
   for (const std::string& name : start(options_).drafters()) {
     const bool is_own = name == "ngram" || options_.draft == "auto";
     drafters_.push_back(is_own ? name : options_.draft);

@@ -80,8 +80,8 @@ JsonObject Client::common_fields(Cache cache) {
             cache == Cache::kCold ? fmt::format("{}-{}", salt_, ++cold_requests_) : salt_);
 }
 
-std::string Client::post(Finding& finding, std::string_view role, bool is_chat, std::string body,
-                         const Listener& listener) {
+std::string Client::post(Finding& finding, std::string_view role, bool is_chat,
+                         const std::string& body, const Listener& listener) {
   {
     const std::lock_guard lock(mutex_);
     finding.exchanges.push_back({std::string(role), url() + std::string(route_of(is_chat)), body});
@@ -121,7 +121,7 @@ Answer Client::chat(Finding& finding, std::string_view role, std::string_view fi
   std::string body =
       common_fields(cache).flag("logprobs", true).whole("top_logprobs", kTopLogprobs).json();
   body.replace(body.size() - 1, 1, ", ").append(fields.substr(1));
-  return read_whole_reply(post(finding, role, true, std::move(body)));
+  return read_whole_reply(post(finding, role, true, body));
 }
 
 }  // namespace lockstep::audit

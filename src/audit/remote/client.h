@@ -59,7 +59,7 @@ class Client {
  private:
   void probe();
   JsonObject common_fields(Cache cache);
-  std::string post(Finding& finding, std::string_view role, bool is_chat, std::string body,
+  std::string post(Finding& finding, std::string_view role, bool is_chat, const std::string& body,
                    const Listener& listener = {});
 
   Endpoint endpoint_;

@@ -164,7 +164,10 @@ void ParseStates::follow(const Place& place) {
   bool reads = false;
   for (const Edge& edge : edges) {
     Place after = {edge.target, place.frame, place.allowance};
-    if (edge.is_counted && after.allowance != kUnbounded && after.allowance-- == 0) continue;
+    if (edge.is_counted && after.allowance != kUnbounded) {
+      if (after.allowance == 0) continue;
+      --after.allowance;
+    }
     if (!can_return(after.node, depth, after.allowance)) continue;
     if (edge.kind == Edge::Kind::kBytes) {
       reads = true;

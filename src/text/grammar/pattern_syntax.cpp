@@ -151,8 +151,8 @@ class PatternParser {
 
   std::optional<CharacterSet> named_class() {
     if (!sees(U"\\")) return std::nullopt;
-    const CharacterSet digits = {{'0', '9'}};
-    const CharacterSet word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    CharacterSet digits = {{'0', '9'}};
+    CharacterSet word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
     if (eat(U"\\d")) return digits;
     if (eat(U"\\D")) return complement(digits);
     if (eat(U"\\w")) return word;

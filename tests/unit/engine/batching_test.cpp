@@ -24,6 +24,7 @@ TEST_P(Batching, StaggeredCopiesAmongOtherTrafficInASmallCacheAllAgree) {
                                .snapshot_bytes = bytes_for(layout, 3, 6)});
   const Request copy = request_for(random_tokens(70, 1), 12);
   std::vector<std::future<Outcome>> copies;
+  copies.reserve(8);
   for (size_t i = 0; i < 8; ++i) {
     copies.push_back(std::async(std::launch::async, [&, i] {
       run(engine, request_for(random_tokens(5 + 17 * i, 10 + i), 3 * i + 1));
@@ -205,6 +206,7 @@ TEST_F(EngineTest, ManyThreadsMaySubmitStreamCancelAndEvictAtOnce) {
   const std::vector<TokenId> expected = make_engine().submit(request).wait().tokens;
   std::atomic<size_t> whole_answers = 0;
   std::vector<std::jthread> clients;
+  clients.reserve(6);
   for (uint64_t seed = 0; seed < 6; ++seed) {
     clients.emplace_back([&, seed] {
       Random random(seed);

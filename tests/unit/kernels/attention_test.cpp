@@ -52,8 +52,8 @@ class Bench {
 };
 
 std::vector<KeyRange> causal(size_t start, size_t rows) {
-  std::vector<KeyRange> visible;
-  for (size_t i = 0; i < rows; ++i) visible.push_back(visible_keys(Position{start + i}));
+  std::vector<KeyRange> visible(rows);
+  for (size_t i = 0; i < rows; ++i) visible[i] = visible_keys(Position{start + i});
   return visible;
 }
 

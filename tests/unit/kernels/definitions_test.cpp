@@ -90,9 +90,8 @@ TEST(Matrix, PanelsHoldTheFilesValuesAndMultiplyLikeFloat64) {
     matrix.data = memory.data();
     const std::vector<std::byte> stored =
         random_weights(matrix.type, kOutputs * kInputs, 1, random);
-    std::vector<const std::byte*> rows;
-    for (size_t r = 0; r < kOutputs; ++r)
-      rows.push_back(&stored[stored_bytes(matrix.type, r * kInputs)]);
+    std::vector<const std::byte*> rows(kOutputs);
+    for (size_t r = 0; r < kOutputs; ++r) rows[r] = &stored[stored_bytes(matrix.type, r * kInputs)];
     pack_panel(matrix, std::span(rows).first(kPanelRows), matrix.panel(0));
     pack_panel(matrix, std::span(rows).subspan(kPanelRows), matrix.panel(1));
 
