@@ -188,16 +188,19 @@ HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const Ac
     }
   };
   constexpr size_t kVectors = kStripRows / kLanes;
-  // One token's sums stay in registers.
-  Floats held[kVectors];
-  LOCKSTEP_UNROLL
-  for (size_t v = 0; v < kVectors; ++v) held[v] = load(sums + row + v * kLanes);
+  // Registers have room for the sums of one token, or for one vector of each token's.
+  constexpr bool kAreHeld = kTokens == 1 || kVectors == 1;
+  const auto at = [&](size_t token, size_t v)
+                      LOCKSTEP_INLINE { return sums + token * kPanelRows + row + v * kLanes; };
+  Chains<kTokens, kVectors> held;
+  if constexpr (kAreHeld) {
+    held.for_each([&](Floats& sum, size_t t, size_t v) LOCKSTEP_INLINE { sum = load(at(t, v)); });
+  }
   const auto update = [&](size_t token, size_t v, const auto& add) LOCKSTEP_INLINE {
-    float* at = sums + token * kPanelRows + row + v * kLanes;
-    if constexpr (kTokens == 1) {
-      held[v] = add(held[v]);
+    if constexpr (kAreHeld) {
+      held.sums[token][v] = add(held.sums[token][v]);
     } else {
-      store(add(load(at)), at);
+      store(add(load(at(token, v))), at(token, v));
     }
   };
   with_row(block, row, [&](const auto& part, size_t within) LOCKSTEP_INLINE {
@@ -207,8 +210,9 @@ HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const Ac
       add_rows<kKindOf<Block>, kTokens, kVectors>(part, slab, within, x, fetch, update);
     }
   });
-  LOCKSTEP_UNROLL
-  for (size_t v = 0; kTokens == 1 && v < kVectors; ++v) store(held[v], sums + row + v * kLanes);
+  if constexpr (kAreHeld) {
+    held.for_each([&](Floats& sum, size_t t, size_t v) LOCKSTEP_INLINE { store(sum, at(t, v)); });
+  }
 }
 
 template <size_t kTokens, class Block>
@@ -216,9 +220,8 @@ HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
                                float* HWY_RESTRICT sums) {
   // The panels take turns, with as many rows as lie together. A strip is not quite read in order.
   constexpr size_t kTurnRows = kHasStrips<Block> ? kStripRows : kPanelRows;
-  const size_t distance = kHasStrips<Block>
-                              ? sizeof(Block) * kStripRows / kPanelRows + kPrefetchBytes / 4
-                              : kPrefetchBytes / panels.count;
+  const size_t lead = kPrefetchBytes / (kHasStrips<Block> && !kFetchesFar ? 4 : panels.count);
+  const size_t distance = lead + (kHasStrips<Block> ? sizeof(Block) * kStripRows / kPanelRows : 0);
   const ActivationBlock* blocks = x.blocks;
   const size_t stride = x.block_stride;
   for (size_t first = 0; first < slabs; first += kSlabsOf<Block>) {
@@ -235,9 +238,12 @@ HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
   }
 }
 
+// Each weight is decoded once for all of a strip's tokens, so their Dots must fit in registers.
+constexpr size_t kStripTokens = kStripRows == kLanes ? 8 : kFewTokens;
+
 // Each count of tokens is a large piece of code, so only the commonest types have more than one.
 template <class Block, class... Common>
-constexpr size_t kFewTokensAmong = (std::is_same_v<Block, Common> || ...) ? kFewTokens : 1;
+constexpr size_t kFewTokensAmong = (std::is_same_v<Block, Common> || ...) ? kStripTokens : 1;
 template <class Block>
 constexpr size_t kFewTokensOf = kFewTokensAmong<Block, InPanel<Q8_0Block>, InPanel<Q4_0Block>,
                                                 Strips<Q4_KBlock>, Strips<Q6_KBlock>>;
@@ -248,8 +254,14 @@ void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t toke
   std::memset(sums, 0, panels.count * tokens * kPanelRows * sizeof(float));
   if (tokens > kFewTokensOf<Block>)
     return multiply_several<kKindOf<Block>>(kSourceOf<Block>, panels, slabs, x, tokens, sums);
-  with_count<kFewTokensOf<Block>>(
-      tokens, [&](auto count) { multiply_few<count(), Block>(panels, slabs, x, sums); });
+  // Small blocks that are fetched from afar come fastest in one stream.
+  const size_t streams = kFetchesFar && !kHasStrips<Block> ? 1 : panels.count;
+  for (size_t first = 0; first < panels.count; first += streams) {
+    with_count<kFewTokensOf<Block>>(tokens, [&](auto count) {
+      multiply_few<count(), Block>({panels[first], streams, panels.stride}, slabs, x,
+                                   sums + first * tokens * kPanelRows);
+    });
+  }
 }
 
 template <class Block>
