@@ -237,10 +237,11 @@ void self_check(const KernelTable& kernels, std::span<const WeightType> types,
   const std::string_view differing =
       comparison.differing_row_operation(comparison.random_floats(83, 70));
   require(differing.empty(), differing);
+  constexpr size_t kTokens = 11;  // reaches each way to read a panel, and the widest tile
   for (const WeightType type : types) {
     const size_t inputs =
         is_quantised(type) ? round_up(64, info_of(type).block_values) : kChainInputs + 3;
-    require(comparison.matmul_agrees(type, inputs, 6, activations), info_of(type).name);
+    require(comparison.matmul_agrees(type, inputs, kTokens, activations), info_of(type).name);
   }
   for (const bool by_delta_rule : {false, true}) {
     require(comparison.recurrence_agrees(9, 3, by_delta_rule), "recurrence");

@@ -238,8 +238,8 @@ HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
   }
 }
 
-// Each weight is decoded once for all of a strip's tokens, so their Dots must fit in registers.
-constexpr size_t kStripTokens = kStripRows == kLanes ? 8 : kFewTokens;
+// Where a strip is one vector, registers hold the Dots and the sums of twice as many tokens.
+constexpr size_t kStripTokens = kStripRows == kLanes ? 2 * kFewTokens : kFewTokens;
 
 // Each count of tokens is a large piece of code, so only the commonest types have more than one.
 template <class Block, class... Common>

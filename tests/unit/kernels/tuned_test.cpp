@@ -18,7 +18,7 @@ LOCKSTEP_FOR_TUNED_ISAS(Tuned);
 TEST_P(Tuned, MatmulsAgreeForEveryTypeAndNumberOfTokens) {
   for_each_weight_type([&](size_t index, auto /*layouts*/) {
     const auto type = static_cast<WeightType>(index);
-    const size_t most = type == WeightType::kQ4_1 || type == WeightType::kF16 ? kTileTokens : 3;
+    const size_t most = type == WeightType::kQ4_1 || type == WeightType::kF16 ? kTileTokens : 11;
     for (const auto& [wanted, tokens] : {std::pair<size_t, size_t>(1, 7), {33, most}, {600, 2}}) {
       const size_t inputs = info_of(type).block_values == 256 ? round_up(wanted, 256) : wanted;
       for (const Activations activations : {Activations::kInt8, Activations::kF32}) {
