@@ -56,7 +56,7 @@ std::string html_table(const Cells& cells, bool has_verdicts) {
 
 // Differences by position, on one logarithmic scale for every plot, with a line of its own for 0.
 std::string plot_of(const Finding& finding) {
-  constexpr double kLeft = 40, kRight = 330, kTop = 10, kZero = 130;
+  constexpr double kLeft = 50, kRight = 330, kTop = 10, kZero = 130;
   const auto y_of = [](double difference) {
     if (difference == 0) return kZero;
     return kTop + 12.5 * (2 - std::clamp(std::log10(difference), -6.0, 2.0));
