@@ -74,8 +74,8 @@ def play(client: Client, agents: list[list[Conversation]], at_once: bool) -> tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a GGUF file")
-    parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
-    parser.add_argument("--llama-server", type=Path, required=True)
+    parser.add_argument("--lockstep", default="build/release/lockstep")
+    parser.add_argument("--llama-server", required=True)
     parser.add_argument("--llama-flags", default="", help="more flags for llama-server")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)

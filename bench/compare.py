@@ -108,7 +108,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("models", type=Path, help="a folder of files named as in Qwen3-0.6B-Q4_K_M.gguf")
-    add("--lockstep", type=Path, default=Path("build/release/lockstep"))
+    add("--lockstep", default="build/release/lockstep")
     add("--llama", type=Path, help="llama.cpp's folder of llama-bench and llama-batched-bench")
     add("--ik", type=Path, help="the same of ik_llama.cpp")
     add("--isa", help="for Lockstep; the peers should be built for the same")

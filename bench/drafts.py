@@ -89,9 +89,9 @@ def compare(without: Sequence[object], with_drafts: Sequence[object], rounds: in
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a GGUF file")
-    parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
+    parser.add_argument("--lockstep", default="build/release/lockstep")
     parser.add_argument("--draft", default="ngram")
-    parser.add_argument("--llama-server", type=Path)
+    parser.add_argument("--llama-server")
     parser.add_argument("--llama-flags", default="--spec-type ngram-simple")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)

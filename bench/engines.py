@@ -29,11 +29,11 @@ class Finished:
     peak_bytes: int
 
 
-def run(command: list[object], with_errors: bool = False) -> Finished:
+def run(command: list[object], with_errors: bool = False, cwd: str | None = None) -> Finished:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
-            list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=errors
+            list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=errors, cwd=cwd
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
@@ -48,7 +48,7 @@ def run(command: list[object], with_errors: bool = False) -> Finished:
 
 @dataclass(frozen=True)
 class Lockstep:
-    program: Path
+    program: str
     flags: tuple[object, ...]
     name: str = "Lockstep"
 
@@ -108,7 +108,9 @@ class Peer:
         context = work.sequences * max(prompt + work.generate, 256)
         sizes = ["-npp", prompt, "-ntg", work.generate, "-npl", work.sequences, "-c", context]
         best = ["-fa", "on", "-t", self.threads, "-tb", self.threads] + ["-rtr"] * self.is_ik
-        finished = run([self.folder / "llama-batched-bench", "-m", model, *sizes, *best], True)
+        program = self.folder.absolute() / "llama-batched-bench"
+        with tempfile.TemporaryDirectory() as folder:  # for the llama.log that it leaves
+            finished = run([program, "-m", model.absolute(), *sizes, *best], True, folder)
         row = re.findall(rf"^\| +{prompt} \|.*", finished.output, re.MULTILINE)[-1].split("|")
         return {"prefill": float(row[6]), "decode": float(row[8]), "memory": finished.peak_bytes}
 

@@ -129,7 +129,7 @@ class Contestants:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a checkpoint's folder")
-    parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
+    parser.add_argument("--lockstep", default="build/release/lockstep")
     parser.add_argument("--questions", type=int, default=20)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

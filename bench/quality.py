@@ -101,7 +101,7 @@ def run(command: Iterable[object]) -> str:
 
 
 def scored_logits(
-    lockstep: Path, model: Path, window: Sequence[int], flags: Sequence[str]
+    lockstep: str, model: Path, window: Sequence[int], flags: Sequence[str]
 ) -> Floats:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "logits.npy")
@@ -113,7 +113,7 @@ def scored_logits(
 
 
 def measure_lockstep(
-    lockstep: Path, model: Path, references: Iterable[Reference], flags: Sequence[str]
+    lockstep: str, model: Path, references: Iterable[Reference], flags: Sequence[str]
 ) -> Estimate:
     values = np.concatenate(
         [
@@ -150,8 +150,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("quantised", type=Path, nargs="+", help="GGUF files made from the float32 one")
     add("--float32", type=Path, required=True, help="the float32 GGUF file")
-    add("--lockstep", type=Path, required=True, help="the lockstep program")
-    add("--perplexity", type=Path, required=True, help="the llama-perplexity program")
+    add("--lockstep", required=True, help="the lockstep program")
+    add("--perplexity", required=True, help="the llama-perplexity program")
     add("--text", type=Path, required=True, help="a text of two windows or more")
     add("--window", type=int, default=1024, help="tokens in a window [%(default)s]")
     add("--kv", action="append", choices=KV_TYPES, help="a KV type; may be repeated [all]")

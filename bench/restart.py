@@ -31,7 +31,7 @@ def drop_caches(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
+    parser.add_argument("--lockstep", default="build/release/lockstep")
     parser.add_argument("--tokens", type=int, default=8000)
     parser.add_argument("--cache-url", help="a store to use instead of a temporary folder")
     parser.add_argument("--rounds", type=int, default=25, help="of the comparison of decoding")

@@ -46,7 +46,7 @@ def speed(client: Client, schema: Json | None, seed: int, temperature: float) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--lockstep", type=Path, default=Path("build/release/lockstep"))
+    parser.add_argument("--lockstep", default="build/release/lockstep")
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--temperature", type=float, default=1)
     options = parser.parse_args()
