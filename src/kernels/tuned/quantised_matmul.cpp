@@ -220,7 +220,8 @@ HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
                                float* HWY_RESTRICT sums) {
   // The panels take turns, with as many rows as lie together. A strip is not quite read in order.
   constexpr size_t kTurnRows = kHasStrips<Block> ? kStripRows : kPanelRows;
-  const size_t lead = kPrefetchBytes / (kHasStrips<Block> && !kFetchesFar ? 4 : panels.count);
+  const size_t strip_share = kFetchesFar ? 2 * panels.count : 4;
+  const size_t lead = kPrefetchBytes / (kHasStrips<Block> ? strip_share : panels.count);
   const size_t distance = lead + (kHasStrips<Block> ? sizeof(Block) * kStripRows / kPanelRows : 0);
   const ActivationBlock* blocks = x.blocks;
   const size_t stride = x.block_stride;

@@ -78,22 +78,20 @@ HWY_INLINE Floats load(const int8_t* at) {
 
 HWY_INLINE void store(Floats values, float* at) { hn::StoreU(values, kFloats, at); }
 
-// Zen 3's L1 cache tracks too few misses at once to keep up with the memory, so it fetches into L2.
-// Zen 5, for which the widest kernels are tuned, is faster fetching into L1, from twice as far.
-inline constexpr bool kFetchesFar = kLanes == 16;
-
-// Asks for kBytes of memory, `distance` ahead of `at`. The address need not be valid.
+// Asks for kBytes of memory, `distance` ahead of `at`. The address need not be valid. They go to
+// the L2 cache, since L1 tracks too few misses at once to keep up with the memory.
 template <size_t kBytes>
 HWY_INLINE void prefetch(const void* at, size_t distance = 0) {
   const auto address = reinterpret_cast<uintptr_t>(at) + distance;
   LOCKSTEP_UNROLL
   for (size_t line = 0; line < kBytes; line += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie beyond the allocation
-    __builtin_prefetch(reinterpret_cast<const void*>(address + line), 0, kFetchesFar ? 3 : 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line), 0, 2);
   }
 }
 
-// How far ahead of their use weights are fetched.
+// How far ahead of their use weights are fetched. The widest kernels get there sooner.
+inline constexpr bool kFetchesFar = kLanes == 16;
 inline constexpr size_t kPrefetchBytes = kFetchesFar ? 4608 : 2304;
 
 // maths::exp, in each lane.
