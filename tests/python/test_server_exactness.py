@@ -1,5 +1,6 @@
 """Through the server, an answer depends on its own request alone."""
 
+import itertools
 import json
 import os
 import shutil
@@ -24,7 +25,12 @@ def test_a_thousand_copies_among_other_traffic_give_one_answer(serve, hybrid_tal
     body |= {"logprobs": True, "top_logprobs": 3, "presence_penalty": 0.5, "ignore_eos": True}
     cold = serve(hybrid_talker, "--no-prefix-cache").post(CHAT, **body)["choices"]
     server = serve(hybrid_talker, *SMALL_CACHE)
-    answers, hits = [], set()
+    answers, hits, turns = [], set(), itertools.count()
+
+    def overfill(_):
+        """Now and then, answers that outgrow the cache together, however the clients are timed."""
+        if next(turns) % 30 == 0:
+            server.post(COMPLETIONS, prompt="a", n=8, max_tokens=300, ignore_eos=True)
 
     def send_copy(random):
         if random.random() < 0.5:
@@ -35,7 +41,8 @@ def test_a_thousand_copies_among_other_traffic_give_one_answer(serve, hybrid_tal
             hits.add(cached(reply))
 
     traffic = Traffic(server)
-    traffic.run([send_copy] * 3 + [traffic.converse, traffic.leave], lambda: len(answers) >= 1000)
+    actions = [send_copy] * 3 + [traffic.converse, traffic.leave, overfill]
+    traffic.run(actions, lambda: len(answers) >= 1000)
     assert {json.dumps(answer, sort_keys=True) for answer in answers} == {
         json.dumps(cold, sort_keys=True)
     }
