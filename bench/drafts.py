@@ -1,4 +1,4 @@
-"""Measures n-gram drafts on rewriting and code-editing prompts, against plain decoding.
+"""Measures drafts against plain decoding, on requests to edit a text or on ordinary chat.
 
 Each engine runs twice side by side, with and without drafts, so that a prompt's two answers are
 close in time. They decode greedily and take turns to go first. Every round starts fresh processes,
@@ -18,7 +18,6 @@ from pathlib import Path
 from report import line_of
 from servers import Client, serving
 
-PROMPTS: dict[str, str] = tomllib.loads(Path(__file__).with_name("edit_prompts.toml").read_text())
 MAX_TOKENS = 220
 
 
@@ -65,7 +64,9 @@ def row(name: str, plain: Sequence[Answer], drafted: Sequence[Answer]) -> str:
     return line_of([name, *figures, f"{acceptance:.0%}", "same" if is_same else "differs"])
 
 
-def compare(without: Sequence[object], with_drafts: Sequence[object], rounds: int) -> None:
+def compare(
+    prompts: dict[str, str], without: Sequence[object], with_drafts: Sequence[object], rounds: int
+) -> None:
     plain: dict[str, list[Answer]] = defaultdict(list)
     drafted: dict[str, list[Answer]] = defaultdict(list)
     for number in range(rounds):
@@ -73,13 +74,13 @@ def compare(without: Sequence[object], with_drafts: Sequence[object], rounds: in
             order = [(first, plain), (second, drafted)]
             for client, _ in order:
                 client.chat([{"role": "user", "content": "Count to twenty."}], max_tokens=16)
-            for index, (name, prompt) in enumerate(PROMPTS.items()):
+            for index, (name, prompt) in enumerate(prompts.items()):
                 for client, answers in order[:: -1 if (index + number) % 2 else 1]:
                     answers[name].append(ask(client, prompt))
 
-    kept = [name for name in PROMPTS if not any(a.is_loop for a in plain[name] + drafted[name])]
+    kept = [name for name in prompts if not any(a.is_loop for a in plain[name] + drafted[name])]
     print(line_of(["Prompt", "Plain", "Drafted", "Ratio", "Accepted", "Text"]))
-    for name in PROMPTS:
+    for name in prompts:
         print(row(name if name in kept else f"{name} (a loop)", plain[name], drafted[name]))
     print(row("All", *([a for name in kept for a in each[name]] for each in (plain, drafted))))
     ratios = [speed(drafted[name]) / speed(plain[name]) for name in kept]
@@ -88,7 +89,9 @@ def compare(without: Sequence[object], with_drafts: Sequence[object], rounds: in
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, help="a GGUF file")
+    parser.add_argument("model", help="a GGUF file, or for Lockstep alone any model")
+    parser.add_argument("--prompts", choices=["edit", "chat"], default="edit")
+    parser.add_argument("--quant", default="none")
     parser.add_argument("--lockstep", default="build/release/lockstep")
     parser.add_argument("--draft", default="ngram")
     parser.add_argument("--llama-server")
@@ -97,13 +100,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
+    path = Path(__file__).with_name(f"{options.prompts}_prompts.toml")
+    prompts = tomllib.loads(path.read_text())
     print("Lockstep")
-    ours = [options.lockstep, "serve", options.model, "--threads", options.threads, "--draft"]
-    compare([*ours, "none"], [*ours, options.draft], options.rounds)
+    ours = [options.lockstep, "serve", options.model, "--threads", options.threads]
+    ours += ["--quant", options.quant, "--draft"]
+    compare(prompts, [*ours, "none"], [*ours, options.draft], options.rounds)
     if options.llama_server:
         print("llama-server")
         theirs = [options.llama_server, "-m", options.model, "-t", options.threads, "-fa", "on"]
-        compare(theirs, [*theirs, *shlex.split(options.llama_flags)], options.rounds)
+        compare(prompts, theirs, [*theirs, *shlex.split(options.llama_flags)], options.rounds)
 
 
 if __name__ == "__main__":

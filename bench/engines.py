@@ -74,7 +74,8 @@ class Lockstep:
 
     def read_ceiling(self, model: Path) -> float:
         """The tokens a second of a decode that only had to read the weights and the state."""
-        output = self.bench(model, "--prompt", 0, "--generate", 64, "--profile").output
+        flags = ["--prompt", 0, "--generate", 64, "--profile", "--no-projection"]
+        output = self.bench(model, *flags).output
         profile = json.loads(output)["profile"]
         return float(64 * profile["ceilings"]["bytes"] / profile["decode"]["total"]["bytes"])
 

@@ -74,6 +74,9 @@ struct Request {
   // The pictures that take the place of some of the prompt's tokens, in order. chat_request() and
   // image_request() set them.
   std::vector<PromptImage> images;
+
+  // Tokens that much of the answer is expected to repeat. They are only a source of drafts.
+  std::vector<TokenId> prediction;
 };
 
 // What has happened since the last update.

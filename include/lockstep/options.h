@@ -8,10 +8,12 @@
 
 namespace lockstep {
 
-enum class Isa { kScalar, kAvx2, kAvx512, kNeon };
+enum class Isa { kScalar, kAvx2, kAvx512, kNeon, kAvxVnni };
 enum class Quant { kNone, kQ8_0, kQ4_0 };
-enum class KvType { kF16, kF32, kQ8_0 };
-enum class Activations { kInt8, kF32 };  // what quantised weights are multiplied by
+enum class KvType { kF16, kF32, kQ8_0, kInt8 };  // kInt8 also computes attention in integers
+// What quantised weights are multiplied by. kBF16 leaves that int8, and rounds float weights and
+// their inputs to bfloat16.
+enum class Activations { kInt8, kF32, kBF16 };
 
 inline constexpr size_t kMaxParallel = 1024;
 inline constexpr size_t kMaxDraftDepth = 32;
@@ -59,6 +61,10 @@ struct EngineOptions {
   // These two change the logits of prompts with images, and of no others.
   std::optional<std::string> mmproj;   // a GGUF model's vision tower; by default, the one beside it
   std::optional<size_t> image_tokens;  // the most for one image; by default, the checkpoint's
+
+  // Whether drafts may be copied from earlier requests that have no cache salt. The counts of
+  // accepted drafts can then reveal one request's text to another, so a server turns this off.
+  bool shares_drafts = true;
 
   [[nodiscard]] bool has_stores() const { return cache_folder || cache_url; }
 };

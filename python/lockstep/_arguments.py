@@ -18,12 +18,12 @@ class EncoderFlags(TypedDict, total=False):
     """The engine flags that apply to an encoder. Sizes are bytes, or text such as "512M"."""
 
     quant: Literal["none", "q8_0", "q4_0"] | None
-    kv: Literal["f16", "f32", "q8_0"] | None
-    activations: Literal["int8", "f32"] | None
+    kv: Literal["f16", "f32", "q8_0", "int8"] | None
+    activations: Literal["int8", "f32", "bf16"] | None
     device: str | None
     gpu_ram: int | str | None
     threads: int | None
-    isa: Literal["scalar", "avx2", "avx512", "neon"] | None
+    isa: Literal["scalar", "avx2", "avxvnni", "avx512", "neon"] | None
     chunk: int | None
     ctx: int | None
     weight_ram: int | str | None

@@ -43,9 +43,9 @@ def attention(
     query_offset: int | None = None,
     window: int | None = None,
     scale: float | None = None,
-    kv: Literal["f16", "f32", "q8_0"] = "f32",
+    kv: Literal["f16", "f32", "q8_0", "int8"] = "f32",
     threads: int | None = None,
-    isa: Literal["scalar", "avx2", "avx512", "neon"] | None = None,
+    isa: Literal["scalar", "avx2", "avxvnni", "avx512", "neon"] | None = None,
 ) -> NDArray[np.float32]:
     """Causal attention over selected keys, with the engine's own arithmetic.
 

@@ -89,7 +89,10 @@ struct WorkCounter {
       bytes += blocks / kIndexLanes * index->placement.tile_bytes();
       products += blocks * rows.size() * index->queries.width;
     }
-    return {Stage::kAttention, float_work(bytes, products)};
+    Work work = float_work(bytes, products);
+    if (op.placement.layout.type == KvType::kInt8)
+      std::swap(work.int8_multiply_adds, work.float_multiply_adds);
+    return {Stage::kAttention, work};
   }
 
   Backend& backend;

@@ -39,6 +39,9 @@ struct Matrix {
   // If not null, column i takes input input_order[i]. Equal orders have the same address.
   const uint32_t* input_order = nullptr;
   bool is_on_host = false;  // whether `data` is the host's, for want of room on a device
+  // Whether its inputs are rounded by definitions::round_to_bfloat(). Its type is then BF16, and
+  // its source has rounded the weights in the same way.
+  bool takes_bfloat = false;
 
   [[nodiscard]] size_t panels() const { return divide_up(outputs, kPanelRows); }
   [[nodiscard]] size_t panel_bytes() const { return kPanelRows * stored_bytes(type, inputs); }

@@ -78,6 +78,16 @@ struct KvPlacement {
         runs.push_back({offset + i * layout.tile_bytes + within_tile, lines, kTileKeys, slot_bytes,
                         i * kTileKeys, 1, kv_heads, tiles * layout.tile_bytes});
       };
+      if (layout.type == KvType::kInt8) {
+        add(0, layout.padded_width / 4, 4);
+        add(layout.key_scales_offset, layout.is_latent ? layout.blocks : 2, sizeof(float));
+        for (size_t slot = 0; !layout.is_latent && slot < kTileKeys; slot += 4) {
+          add(layout.int8_value(slot).elements, layout.padded_width, 1);
+          runs.back().slots = 4;
+          runs.back().first_slot += slot;
+        }
+        continue;
+      }
       add(0, layout.head_width, layout.element_bytes);
       if (!layout.is_latent)
         add(layout.values_offset, 1, layout.padded_width * layout.element_bytes);

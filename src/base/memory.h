@@ -12,7 +12,8 @@ namespace lockstep {
 // Zeroed, page-aligned memory that costs nothing until it is touched.
 class Memory {
  public:
-  // Huge pages speed up streaming, but make each first touch cost 2 MiB.
+  // Huge pages speed up streaming, but make each first touch cost 2 MiB. Every thread streams
+  // them, so they are spread over the NUMA nodes that the process runs on, for all their bandwidth.
   enum class Pages { kSmall, kHuge };
 
   Memory() = default;

@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <algorithm>
+#include <bit>
 #include <system_error>
 #include <utility>
 
@@ -36,13 +37,15 @@ size_t checked_thread_count(size_t threads) {
 
 size_t available_cores() { return std::clamp<size_t>(allowed_cores(), 1, kMaxThreads); }
 
-ThreadPool::ThreadPool(size_t threads) : ranges_(checked_thread_count(threads)) {
+ThreadPool::ThreadPool(size_t threads, WithoutWorkers /*tag*/)
+    : ranges_(checked_thread_count(threads)) {}
+
+ThreadPool::ThreadPool(size_t threads) : ThreadPool(threads, WithoutWorkers()) {
   try {
     for (size_t thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
     }
   } catch (const std::system_error& error) {
-    stop();
     fail_system(error.code().value(), "start", fmt::format("{} threads", threads));
   }
 }
@@ -70,10 +73,20 @@ void ThreadPool::run(size_t count, Task task) {
   for (uint32_t serving = 0; (serving = serving_ticket_) != ticket;) serving_ticket_.wait(serving);
   task_ = &task;
   unfinished_.store(count, std::memory_order_relaxed);
+  // A worker that is late for the last job may claim a task as soon as its range is stored, and
+  // then clears the range's bit. So the bits are set first.
+  for (size_t base = 0; base < threads(); base += 64) {
+    uint64_t open = 0;
+    for (size_t thread = base; thread < std::min(threads(), base + 64); ++thread) {
+      if (first_task(count, threads(), thread) < first_task(count, threads(), thread + 1))
+        open |= uint64_t{1} << (thread - base);
+    }
+    open_ranges_[base / 64].store(open, std::memory_order_relaxed);
+  }
   for (size_t thread = 0; thread < threads(); ++thread) {
-    const uint64_t first = count * thread / threads();
-    const uint64_t end = count * (thread + 1) / threads();
-    ranges_[thread].tasks.store(first | end << 32, std::memory_order_release);
+    const uint64_t first = first_task(count, threads(), thread);
+    const uint64_t end = first_task(count, threads(), thread + 1);
+    if (first < end) ranges_[thread].tasks.store(first | end << 32, std::memory_order_release);
   }
   announce();
   drain(0);
@@ -85,24 +98,36 @@ void ThreadPool::run(size_t count, Task task) {
   if (failure) std::rethrow_exception(failure);
 }
 
-std::optional<size_t> ThreadPool::claim(TaskRange& range, bool from_front) {
-  uint64_t tasks = range.tasks.load(std::memory_order_relaxed);
+std::optional<size_t> ThreadPool::claim(size_t owner, bool from_front) {
+  std::atomic<uint64_t>& range = ranges_[owner].tasks;
+  uint64_t tasks = range.load(std::memory_order_relaxed);
   for (;;) {
     const uint64_t first = tasks & UINT32_MAX;
     const uint64_t end = tasks >> 32;
     if (first == end) return std::nullopt;
     const uint64_t rest = from_front ? tasks + 1 : tasks - (uint64_t{1} << 32);
-    if (range.tasks.compare_exchange_weak(tasks, rest, std::memory_order_acquire)) {
-      return from_front ? first : end - 1;
-    }
+    if (!range.compare_exchange_weak(tasks, rest, std::memory_order_acquire)) continue;
+    if (first + 1 == end)
+      open_ranges_[owner / 64].fetch_and(~(uint64_t{1} << owner % 64), std::memory_order_relaxed);
+    return from_front ? first : end - 1;
   }
 }
 
+// The first from `thread` on.
+std::optional<size_t> ThreadPool::next_open_range(size_t thread) const {
+  for (size_t word = thread / 64; word * 64 < threads(); ++word) {
+    uint64_t open = open_ranges_[word].load(std::memory_order_relaxed);
+    if (word == thread / 64) open &= ~uint64_t{0} << thread % 64;
+    if (open != 0) return word * 64 + std::countr_zero(open);
+  }
+  return std::nullopt;
+}
+
+// It goes once round the ranges, starting from its own.
 void ThreadPool::drain(size_t thread) {
   size_t finished = 0;
-  for (size_t distance = 0; distance < threads(); ++distance) {
-    TaskRange& range = ranges_[(thread + distance) % threads()];
-    while (const std::optional<size_t> task = claim(range, distance == 0)) {
+  const auto empty = [&](size_t owner) {
+    while (const std::optional<size_t> task = claim(owner, owner == thread)) {
       try {
         (*task_)(*task, thread);
       } catch (...) {
@@ -111,6 +136,12 @@ void ThreadPool::drain(size_t thread) {
       }
       ++finished;
     }
+  };
+  empty(thread);
+  for (const auto& [first, end] : {std::pair(thread + 1, threads()), {0, thread}}) {
+    for (auto owner = next_open_range(first); owner && *owner < end;
+         owner = next_open_range(*owner + 1))
+      empty(*owner);
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }

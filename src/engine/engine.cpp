@@ -71,6 +71,7 @@ Engine::Parts::Parts(const Checkpoint& checkpoint, const EngineOptions& options,
       given(options),
       content(content_of(checkpoint)),
       speculator(open_drafters(options, checkpoint, runtime.model(), tokenizer.if_loaded(),
+                               runtime.room_for_drafter(options),
                                {.progress = load.progress, .notice = load.notice}),
                  options.draft_depth),
       budgets(scheduler_options(runtime, speculator,
@@ -127,6 +128,7 @@ void Engine::load() {
   parts_->speculator.load(
       {.cache_bytes = std::max(parts_->budgets.cache_bytes / 4, kLeastDraftBytes),
        .prefix_cache = parts_->budgets.prefix_cache,
+       .shares_drafts = parts_->given.shares_drafts,
        .progress = parts_->progress});
   if (!parts_->given.cache_bytes && !parts_->given.snapshot_bytes && runtime.gpu() == nullptr)
     parts_->loop.share_budget();
@@ -155,6 +157,8 @@ void Engine::validate(const Request& request) const {
   for (const TokenId label : request.labels) {
     if (label != kNoLabel) require_known_tokens(parts_->runtime.model(), {&label, 1});
   }
+  with_subject("the prediction",
+               [&] { require_known_tokens(parts_->runtime.model(), request.prediction); });
   if (!request.images.empty()) parts_->required_vision().validate(request.prompt, request.images);
   validate_settings(request);
 }

@@ -119,6 +119,16 @@ size_t Runtime::spare_bytes(size_t unloaded_bytes) const {
   return (available - unloaded_bytes) / 5 * 4;
 }
 
+// It must leave most of the spare memory to state, and keep within a limit on the weights. On a GPU
+// it could push the model's own matrices out.
+size_t Runtime::room_for_drafter(const EngineOptions& options) const {
+  const Weights& weights = *model_.weights;
+  if (gpu_ || weights.streamed_bytes() > 0) return 0;
+  const size_t held = weights.resident_bytes() + weights.table_bytes();
+  const size_t limit = options.weight_bytes.value_or(SIZE_MAX);
+  return std::min(spare_bytes(held) / 3, limit - std::min(limit, held));
+}
+
 void Runtime::report_streaming(FunctionRef<void(std::string_view)> notice) const {
   if (const std::string offloaded = gpu_ ? describe_offloading(*model_.weights) : "";
       !offloaded.empty())

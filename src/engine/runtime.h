@@ -32,8 +32,11 @@ class Runtime {
   size_t plan_state(const EngineOptions& options, size_t drafter_bytes, size_t drafter_table_bytes);
   // What state may take of the host's memory, once so many more bytes of weights are loaded.
   [[nodiscard]] size_t spare_bytes(size_t unloaded_bytes) const;
+  // What a drafter that the user has not asked for may take.
+  [[nodiscard]] size_t room_for_drafter(const EngineOptions& options) const;
   [[nodiscard]] Isa isa() const { return isa_; }
   [[nodiscard]] size_t threads() const { return pool_->threads(); }
+  ThreadPool& pool() { return *pool_; }
   [[nodiscard]] size_t context_tokens() const { return context_tokens_; }
   [[nodiscard]] size_t chunk_tokens() const { return chunk_tokens_; }
 

@@ -157,8 +157,12 @@ void StepLoop::step() {
   for (const Span& span : spans) rows += span.tokens.size();
   Runner& runner = runtime_.runner_for(rows);  // an image that cannot be split may pass the chunk
   const Stopwatch stopwatch;
-  runner.forward(spans,
-                 [&](const LogitsRow& row) { jobs_.at(step.requests[row.span])->take(row); });
+  // Requests sample side by side, unless one has a callback that must run on this thread.
+  const bool has_callback = std::ranges::any_of(
+      step.requests, [&](RequestId id) { return jobs_.at(id)->request().on_logits != nullptr; });
+  runner.forward(
+      spans, [&](const LogitsRow& row) { jobs_.at(step.requests[row.span])->take(row); },
+      has_callback ? nullptr : &runtime_.pool());
   std::vector<size_t> accepted;
   accepted.reserve(step.spans.size());
   for (const RequestId id : step.requests) accepted.push_back(jobs_.at(id)->accepted_drafts());
@@ -187,7 +191,9 @@ void StepLoop::step() {
 
 // Returns the step's spans with their drafts, asking for the hidden states that drafters read.
 std::vector<Span> StepLoop::add_drafts(const Step& step) {
-  StepPlan plan = speculator_.plan_for(step.spans);
+  std::vector<DraftWish> wishes;
+  std::vector<size_t> wishing_spans;
+  size_t room = 0;
   for (size_t i = 0; i < step.spans.size(); ++i) {
     const RequestId id = step.requests[i];
     Job& job = *jobs_.at(id);
@@ -200,17 +206,16 @@ std::vector<Span> StepLoop::add_drafts(const Step& step) {
                                    .first->second;
     const size_t rows = scheduler_.rows_for_drafts(i);
     if (rows == 0 || job.room_for_drafts() == 0) continue;
-    const auto guess = [&](std::span<const float> logits, Position position) {
-      return job.guess(logits, position);
-    };
-    const auto review = [&](Position position, std::vector<TokenId>& drafts) {
-      job.review(position, drafts);
-    };
-    const std::vector<TokenId> drafts =
-        speculation.draft(*step.spans[i].sequence, tokens, std::min(rows, job.room_for_drafts()),
-                          guess, review, plan);
-    const size_t count = scheduler_.add_drafts(i, drafts);
-    job.expect(step.spans[i].tokens.last(count));
+    wishes.push_back(
+        {speculation, job, *step.spans[i].sequence, tokens, std::min(rows, job.room_for_drafts())});
+    wishing_spans.push_back(i);
+    room = std::max(room, rows);
+  }
+  speculator_.draft(step.spans, wishes, room);
+  for (size_t w = 0; w < wishes.size(); ++w) {
+    const size_t i = wishing_spans[w];
+    const size_t count = scheduler_.add_drafts(i, wishes[w].drafts);
+    jobs_.at(step.requests[i])->expect(step.spans[i].tokens.last(count));
   }
   std::vector<Span> spans = step.spans;
   for (size_t i = 0; i < spans.size(); ++i) {

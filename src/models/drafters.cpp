@@ -19,6 +19,27 @@ bool has_own_blocks(const Checkpoint& checkpoint) {
   });
 }
 
+std::optional<PublishedDrafter> published_drafter_for(const Model& target) {
+  struct Family {
+    std::string_view architecture;  // how its names start, in both formats
+    size_t vocabulary;
+    PublishedDrafter drafter;
+  };
+  constexpr Family kFamilies[] = {
+      {"llama", 49152, {"HuggingFaceTB/SmolLM2-135M-Instruct", 143'000'000}},
+      {"llama", 128256, {"meta-llama/Llama-3.2-1B-Instruct", 1'313'000'000}},
+      {"qwen2", 151936, {"Qwen/Qwen2.5-0.5B-Instruct", 525'000'000}},
+      {"qwen3", 151936, {"Qwen/Qwen3-0.6B", 634'000'000}},
+      {"qwen3", 248320, {"Qwen/Qwen3.5-0.8B", 800'000'000}},
+      {"gemma3", 262144, {"google/gemma-3-270m-it", 285'000'000}}};
+  for (const Family& family : kFamilies) {
+    if (target.architecture.starts_with(family.architecture) &&
+        target.vocabulary == family.vocabulary)
+      return family.drafter;
+  }
+  return std::nullopt;
+}
+
 bool is_block_drafter(const Checkpoint& checkpoint) {
   return checkpoint.tensors.contains("fc.weight") &&
          checkpoint.tensors.contains("hidden_norm.weight");

@@ -26,6 +26,13 @@ bool is_assistant(const Checkpoint& checkpoint);
 // Whether it is any kind of drafter that cannot run without a target.
 bool is_only_drafter(const Checkpoint& checkpoint);
 
+// The smallest chat model that its family has published with the target's vocabulary.
+struct PublishedDrafter {
+  std::string_view name;
+  size_t bytes;  // at Q8_0
+};
+std::optional<PublishedDrafter> published_drafter_for(const Model& target);
+
 // Each row takes a token, and as its features the target's final hidden state before that token.
 Model plan_mtp_head(const Checkpoint& checkpoint, const Model& target);
 

@@ -55,12 +55,11 @@ Runner::Runner(const Model& model, size_t max_rows)
       logits_(backend_, model.head != nullptr ? kHeadRows : 0, model.vocabulary),
       verdicts_(backend_, 1, max_rows + kHeadRows),
       host_verdicts_(max_rows + kHeadRows),
-      host_logits_(model.vocabulary),
       visible_(max_rows) {
   backend_.reserve(max_rows, model.weights->widest_input());
 }
 
-void Runner::forward(std::span<const Span> step, LogitsCallback on_logits) {
+void Runner::forward(std::span<const Span> step, LogitsCallback on_logits, ThreadPool* pool) {
   const StandardFloatMode float_mode;
   lay_out(step);
   tape_.clear();
@@ -86,7 +85,7 @@ void Runner::forward(std::span<const Span> step, LogitsCallback on_logits) {
     backend_.download_rows(verdicts(0, tokens_.size() + logits.count), host_verdicts_.data());
     model_.weights->require_unchanged();
     if (first == 0) collect(step);
-    deliver(step, first, logits, on_logits);
+    deliver(step, first, logits, on_logits, pool);
   }
 }
 
@@ -385,30 +384,44 @@ void Runner::collect(std::span<const Span> step) {
   }
 }
 
-void Runner::deliver(std::span<const Span> step, size_t first_wanted, Rows logits,
-                     LogitsCallback on_logits) {
-  for (size_t i = 0; i < logits.count; ++i) {
-    backend_.download_rows(logits.slice(i, 1), host_logits_.data());
-    // A shortlist's parts move apart to their own places, the last one first.
-    auto packed_end = host_logits_.begin() + logits.width;
-    auto gap_end = host_logits_.end();
-    for (auto part = head_parts_.rbegin(); part != head_parts_.rend(); ++part) {
-      const auto& [linear, first] = *part;
-      const auto place = host_logits_.begin() + first;
-      const auto packed = packed_end - linear.matrix.outputs;
-      if (packed != place) std::copy_backward(packed, packed_end, place + linear.matrix.outputs);
-      std::fill(place + linear.matrix.outputs, gap_end, -kInfinity);
-      packed_end = packed;
-      gap_end = place;
-    }
-    std::fill(host_logits_.begin(), gap_end, -kInfinity);
-
-    const size_t span = wanted_.in_spans[first_wanted + i];
-    const Position position = {wanted_.positions[first_wanted + i]};
-    const std::optional<Position> fault = step[span].sequence->fault();
-    const bool is_finite = (!fault || position < *fault) && host_verdicts_[tokens_.size() + i] != 0;
-    on_logits({span, position, host_logits_, is_finite});
+void Runner::download_logits(Rows row, std::vector<float>& logits) {
+  backend_.download_rows(row, logits.data());
+  // A shortlist's parts move apart to their own places, the last one first.
+  auto packed_end = logits.begin() + row.width;
+  auto gap_end = logits.end();
+  for (auto part = head_parts_.rbegin(); part != head_parts_.rend(); ++part) {
+    const auto& [linear, first] = *part;
+    const auto place = logits.begin() + first;
+    const auto packed = packed_end - linear.matrix.outputs;
+    if (packed != place) std::copy_backward(packed, packed_end, place + linear.matrix.outputs);
+    std::fill(place + linear.matrix.outputs, gap_end, -kInfinity);
+    packed_end = packed;
+    gap_end = place;
   }
+  std::fill(logits.begin(), gap_end, -kInfinity);
+}
+
+void Runner::deliver(std::span<const Span> step, size_t first_wanted, Rows logits,
+                     LogitsCallback on_logits, ThreadPool* pool) {
+  if (logits.count == 0) return;
+  const std::span<const size_t> spans =
+      std::span(wanted_.in_spans).subspan(first_wanted, logits.count);
+  const size_t shares =
+      pool == nullptr ? 1 : std::min({pool->threads(), logits.count, spans.back() - spans[0] + 1});
+  while (host_logits_.size() < shares) host_logits_.emplace_back(model_.vocabulary);
+  const auto deliver_share = [&](size_t share, size_t /*thread*/) {
+    for (size_t i = 0; i < logits.count; ++i) {
+      if (spans[i] % shares != share) continue;
+      download_logits(logits.slice(i, 1), host_logits_[share]);
+      const Position position = {wanted_.positions[first_wanted + i]};
+      const std::optional<Position> fault = step[spans[i]].sequence->fault();
+      const bool is_finite =
+          (!fault || position < *fault) && host_verdicts_[tokens_.size() + i] != 0;
+      on_logits({spans[i], position, host_logits_[share], is_finite});
+    }
+  };
+  if (shares == 1) return deliver_share(0, 0);
+  pool->run(shares, deliver_share);
 }
 
 size_t Runner::most_activation_bytes(const Model& model, size_t max_rows) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/thread_pool.h"
 #include "models/model.h"
 #include "state/span.h"
 
@@ -38,7 +39,8 @@ class Runner {
   // Hidden states are delivered first. Logits then come in order, a few rows at a time, so [tokens,
   // vocabulary] is never built. If a file that the weights are read from has changed, it raises
   // kSystem before anything wrong is delivered, and the sequences must then be dropped.
-  void forward(std::span<const Span> step, LogitsCallback on_logits);
+  // With a `pool`, different spans' logits may come at once, on its threads.
+  void forward(std::span<const Span> step, LogitsCallback on_logits, ThreadPool* pool = nullptr);
 
   // Follows a forward() that had drafts: each sequence keeps the first so many of its own.
   void settle_drafts(std::span<const Span> step, std::span<const size_t> accepted);
@@ -77,7 +79,8 @@ class Runner {
   Rows run_head(Rows hidden);
   void collect(std::span<const Span> step);
   void deliver(std::span<const Span> step, size_t first_wanted, Rows logits,
-               LogitsCallback on_logits);
+               LogitsCallback on_logits, ThreadPool* pool);
+  void download_logits(Rows row, std::vector<float>& logits);
 
   const Model& model_;
   Backend& backend_;
@@ -94,7 +97,7 @@ class Runner {
   RowBuffer logits_;
   RowBuffer verdicts_;  // whether each of the step's rows is finite, then each row of logits_
   std::vector<float> host_verdicts_;
-  std::vector<float> host_logits_;
+  std::vector<std::vector<float>> host_logits_;  // one row for each span that is delivered at once
 
   // The step being computed.
   std::vector<size_t> tokens_;

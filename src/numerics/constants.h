@@ -17,6 +17,10 @@ inline constexpr size_t kPartialSums = 16;   // strided parts of a norm's or a s
 // A block whose largest activation is below this is zero, which keeps denormals out of matmuls.
 inline constexpr float kSmallestActivation = 0x1p-64f;
 
+// With bfloat16 activations, a smaller weight or input is zero. Then no product or sum can be a
+// denormal, which bfloat16 instructions flush and fma does not.
+inline constexpr float kSmallestBFloat = 0x1p-56f;
+
 // Before each position that is a multiple of this, recurrent state below kSmallestState becomes
 // zero, so that it does not linger as denormals.
 inline constexpr size_t kFlushInterval = 32;

@@ -29,6 +29,14 @@ LOCKSTEP_PORTABLE float clamp(float x, float largest) {
   return std::isnan(x) ? 0.0f : limit(x, -largest, largest);
 }
 
+// To the nearest bfloat16, ties to even. NaN stays NaN, and see kSmallestBFloat.
+LOCKSTEP_PORTABLE float round_to_bfloat(float x) {
+  if (std::isnan(x)) return kNotANumber;
+  const auto bits = std::bit_cast<uint32_t>(x);
+  const auto nearest = std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
+  return std::abs(nearest) < kSmallestBFloat ? 0.0f : nearest;
+}
+
 LOCKSTEP_PORTABLE float tanh(float x) {
   const float power = maths::exp(x + x);
   return (power - 1.0f) / (power + 1.0f);

@@ -1,6 +1,7 @@
 // How keys, values and recurrent state lie in memory. This is also the format of stored state.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 
 #include "base/integers.h"
@@ -35,6 +36,34 @@ struct KvSlot {
   size_t stride;
 };
 
+// The same in an int8 tile, where elements lie four by four and each part of a head has a scale.
+struct Int8Slot {
+  size_t elements;
+  size_t quad_stride;
+  size_t element_stride;
+  size_t scales;
+
+  [[nodiscard]] constexpr size_t quant_offset(size_t i) const {
+    return elements + i / 4 * quad_stride + i % 4 * element_stride;
+  }
+  [[nodiscard]] constexpr size_t scale_offset(size_t part) const {
+    return scales + part * kTileKeys * sizeof(float);
+  }
+  [[nodiscard]] constexpr int quant(const std::byte* tile, size_t i) const {
+    return static_cast<int8_t>(tile[quant_offset(i)]);
+  }
+  [[nodiscard]] LOCKSTEP_PORTABLE float scale(const std::byte* tile, size_t part) const {
+    return *reinterpret_cast<const float*>(tile + scale_offset(part));
+  }
+};
+
+// Consecutive elements of a head.
+struct HeadPart {
+  size_t first;
+  size_t size;
+};
+inline constexpr size_t kMostHeadParts = 2;
+
 // In a latent cache, each key is also its own value.
 enum class KvKind { kKeysAndValues, kLatent };
 
@@ -45,6 +74,13 @@ enum class KvKind { kKeysAndValues, kLatent };
 //   key scales    [blocks][16]          float16, for q8_0 only
 //   value scales  [16][blocks]
 //
+// In int8, each lane has the four bytes that one step of a dot product takes:
+//
+//   keys          [padded_width / 4][16][4 elements]
+//   values        [4][padded_width][4 positions]
+//   key scales    [blocks][16]          float32, for each part of the head
+//   value scales  [blocks][16]
+//
 // A latent cache's tile has only the keys and their scales.
 struct KvLayout {
   KvLayout(KvType kv_type, size_t width, KvKind kind = KvKind::kKeysAndValues)
@@ -54,11 +90,31 @@ struct KvLayout {
         padded_width(round_up(width, 16)),
         blocks(type == KvType::kQ8_0 ? divide_up(width, kBlockValues) : 0) {
     element_bytes = type == KvType::kF32 ? 4 : type == KvType::kF16 ? 2 : 1;
-    values_offset = round_up(head_width * kTileKeys * element_bytes, 64);
+    const bool is_int8 = type == KvType::kInt8;
+    const size_t rest = width - std::bit_floor(width);
+    if (is_int8 && is_latent && rest >= 16 && std::has_single_bit(rest)) split = rest;
+    if (is_int8) blocks = split > 0 ? 2 : 1;
+    const size_t scale_bytes = is_int8 ? sizeof(float) : sizeof(Half);
+    values_offset = round_up((is_int8 ? padded_width : width) * kTileKeys * element_bytes, 64);
     const size_t values = is_latent ? 0 : kTileKeys;
     key_scales_offset = values_offset + values * padded_width * element_bytes;
-    value_scales_offset = key_scales_offset + blocks * kTileKeys * sizeof(Half);
-    tile_bytes = value_scales_offset + blocks * values * sizeof(Half);
+    value_scales_offset = key_scales_offset + blocks * kTileKeys * scale_bytes;
+    tile_bytes = value_scales_offset + blocks * values * scale_bytes;
+  }
+
+  // These three are for int8, and the others for the other types.
+  [[nodiscard]] constexpr Int8Slot int8_key(size_t position) const {
+    const size_t slot = position % kTileKeys;
+    return {4 * slot, 4 * kTileKeys, 1, key_scales_offset + slot * sizeof(float)};
+  }
+  [[nodiscard]] constexpr Int8Slot int8_value(size_t position) const {
+    if (is_latent) return int8_key(position);
+    const size_t slot = position % kTileKeys;
+    return {values_offset + slot / 4 * 4 * padded_width + slot % 4, 16, 4,
+            value_scales_offset + slot * sizeof(float)};
+  }
+  [[nodiscard]] constexpr HeadPart part(size_t index) const {
+    return index + 1 < blocks ? HeadPart{0, split} : HeadPart{split, head_width - split};
   }
 
   [[nodiscard]] constexpr KvSlot key(size_t position) const {
@@ -86,7 +142,10 @@ struct KvLayout {
   bool is_latent;
   size_t head_width;
   size_t padded_width;  // the padding is written as zeros
-  size_t blocks;
+  size_t blocks;        // that have a scale each
+  // In int8, where a latent head's second part starts, or 0. The rotary elements before it can be
+  // far larger than the latent ones, so they are rounded apart.
+  size_t split = 0;
   size_t element_bytes;
   size_t values_offset;
   size_t key_scales_offset;

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/error.h"
-#include "numerics/blocks.h"
+#include "numerics/definitions.h"
 
 namespace lockstep {
 namespace {
@@ -68,6 +68,19 @@ void quantise_blocks(std::span<const float> values, std::byte* row) {
   }
 }
 
+// Whole blocks give the loop a length that the compiler will vectorise.
+void round_to_bfloats(std::span<const float> values, std::byte* row) {
+  for (size_t first = 0; first < values.size(); first += kBlockValues) {
+    const size_t count = std::min(kBlockValues, values.size() - first);
+    BlockValues padded{};
+    std::copy_n(&values[first], count, padded.begin());
+    uint16_t tops[kBlockValues];
+    for (size_t i = 0; i < kBlockValues; ++i)
+      tops[i] = std::bit_cast<uint32_t>(definitions::round_to_bfloat(padded[i])) >> 16;
+    std::memcpy(row + first * sizeof(BFloat), tops, count * sizeof(BFloat));
+  }
+}
+
 }  // namespace
 
 void decode_row(WeightType type, const std::byte* row, std::span<float> values) {
@@ -81,6 +94,7 @@ void decode_row(WeightType type, const std::byte* row, std::span<float> values) 
 }
 
 void quantise_row(WeightType type, std::span<const float> values, std::byte* row) {
+  if (type == WeightType::kBF16) return round_to_bfloats(values, row);
   if (type == WeightType::kQ8_0) return quantise_blocks<Q8_0Block<1>>(values, row);
   LOCKSTEP_CHECK(type == WeightType::kQ4_0);
   quantise_blocks<Q4_0Block<1>>(values, row);

@@ -25,7 +25,7 @@ struct Submission {
   std::optional<ApiError> overflow = {};  // of a prompt that was too long to finish reading
 };
 
-enum class Advice { kFixedSeed, kProviderTool, kProviderItem };
+enum class Advice { kFixedSeed, kProviderTool, kProviderItem, kPrediction };
 
 // Any thread may call it.
 class Dispatcher {

@@ -154,7 +154,7 @@ def own_talker(talker, tmp_path):
     return shutil.copytree(talker, tmp_path / "model")
 
 
-@pytest.fixture(scope="session", params=["scalar", "avx2", "avx512", "neon"])
+@pytest.fixture(scope="session", params=["scalar", "avx2", "avxvnni", "avx512", "neon"])
 def isa(request, lockstep, tiny):
     """Each instruction set that this CPU has."""
     from support.program import UNSUPPORTED, assert_refused

@@ -28,7 +28,7 @@ inline std::string isa_test_name(const testing::TestParamInfo<Isa>& info) {
 #if defined(__aarch64__)
 #define LOCKSTEP_TUNED_ISAS Isa::kNeon
 #else
-#define LOCKSTEP_TUNED_ISAS Isa::kAvx2, Isa::kAvx512
+#define LOCKSTEP_TUNED_ISAS Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512
 #endif
 
 #define LOCKSTEP_FOR_TUNED_ISAS(suite) \

@@ -52,6 +52,7 @@ class ProtectedBackend final : public Backend {
 
   template <class Call>
   void unlocked(const Call& call) {
+    const std::lock_guard lock(mutex_);
     ::mprotect(arena_.data(), used_, PROT_READ | PROT_WRITE);
     call();
     ::mprotect(arena_.data(), used_, PROT_NONE);
@@ -60,6 +61,7 @@ class ProtectedBackend final : public Backend {
   std::shared_ptr<Backend> inner_;
   Memory arena_{256 << 20, Memory::Pages::kHuge};
   size_t used_ = 0;
+  std::mutex mutex_;
 };
 
 }  // namespace lockstep

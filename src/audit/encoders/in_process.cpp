@@ -42,7 +42,7 @@ std::vector<Variation> variations_of(std::string_view condition, const EngineOpt
   } else if (condition == "threads") {
     for (const size_t count : {1, 3}) add(std::to_string(count)).threads = count;
   } else if (condition == "instruction-sets") {
-    for (const Isa isa : {Isa::kScalar, Isa::kAvx2, Isa::kAvx512, Isa::kNeon}) {
+    for (const Isa isa : kIsas) {
       if (cpu_supports(isa) && isa != usual.isa.value_or(best_isa()))
         add(std::string(name_of(isa))).isa = isa;
     }

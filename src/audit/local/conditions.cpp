@@ -288,7 +288,7 @@ bool instruction_sets(Subject& subject, Finding& finding) {
   EngineOptions options = subject.plain_options();
   const Isa usual = options.isa.value_or(best_isa());
   std::vector<std::string> notes;
-  for (const Isa isa : {Isa::kScalar, Isa::kAvx2, Isa::kAvx512, Isa::kNeon}) {
+  for (const Isa isa : kIsas) {
     if (isa == usual || !cpu_supports(isa)) continue;
     options.isa = isa;
     subject.start(options);

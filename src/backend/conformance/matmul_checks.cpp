@@ -52,6 +52,22 @@ void special_activations(Trial& trial, WeightType type) {
   }
 }
 
+// Among the inputs are ties, values on either side of the least that is kept, and faults.
+void bfloat_inputs(Trial& trial) {
+  LinearShape shape = {
+      .type = WeightType::kBF16, .outputs = 70, .inputs = 531, .takes_bfloat = true};
+  every_token_count(trial, shape, {1, 4, 5, 13, 67});
+  shape.inputs = 2;
+  const float special[] = {0x1.01p0f,   0x1.03p0f,     0x1.fefp-57f,
+                           0x1.ffp-57f, -0x1p-130f,    0x1p-56f,
+                           -kInfinity,  kLargestFloat, std::bit_cast<float>(~0u)};
+  std::vector<float> values;
+  for (const float value : special) values.insert(values.end(), {value, 0, value, -0x1.02p-56f});
+  const Projection projection = {trial.linear(shape), trial.rows(values.size() / 2, shape.outputs)};
+  trial.run(op::Project{trial.rows(values, 2), nullptr, {&projection, 1}});
+  trial.expect(projection.output);
+}
+
 // Projections of one input, which differ in all that they can.
 void shared_input(Trial& trial, size_t tokens, Norm::Kind kind) {
   constexpr size_t kInputs = 256;
@@ -66,6 +82,8 @@ void shared_input(Trial& trial, size_t tokens, Norm::Kind kind) {
       part({WeightType::kQ6_K, 64, kInputs}, true, 1),
       part({.type = WeightType::kBF16, .outputs = 33, .inputs = kInputs, .has_bias = true}, true,
            2.5f),
+      part({.type = WeightType::kBF16, .outputs = 9, .inputs = kInputs, .takes_bfloat = true},
+           false, 1),
       part({.type = WeightType::kInt4By128, .outputs = 20, .inputs = kInputs, .is_reordered = true},
            false, 1),
       part({.type = WeightType::kQ8_0, .outputs = 70, .inputs = kInputs, .stays_in_file = true},
@@ -155,6 +173,7 @@ std::vector<Check> matmul_checks() {
            experts(trial, 12, shape, {});
          }
        }});
+  checks.push_back({"bfloat16 inputs", bfloat_inputs});
   for (const size_t tokens : {1, 3, 21}) {
     const auto add = [&](std::string_view name, const std::function<void(Trial&)>& check) {
       checks.push_back({fmt::format("{}, {} tokens", name, tokens), check});
@@ -179,8 +198,15 @@ std::vector<Check> matmul_checks() {
       feed_forward(trial, tokens, {kInt4By32, 96, 64, false, true, true}, Activation::kSilu, 0);
       feed_forward(trial, tokens, {kQ8_0, 96, 64, false, true, false, true}, Activation::kSilu, 0);
     });
+    add("layers with bfloat16 inputs", [=](Trial& trial) {
+      const LinearShape shape = {.type = kBF16, .outputs = 70, .inputs = 45, .takes_bfloat = true};
+      project_heads(trial, tokens, shape, 3, 3);
+      feed_forward(trial, tokens, shape, Activation::kSilu, 0);
+      experts(trial, tokens, shape, {}, 2);
+    });
     add("experts", [=](Trial& trial) {
       experts(trial, tokens, {kMXFP4, 96, 64}, {});
+      experts(trial, tokens, {kQ4_0, 32, 1100}, {});
       experts(trial, tokens, {kMXFP4, 96, 32, false, true}, kClampedLayer);
       experts(trial, tokens, {kBF16, 24, 40, false, true},
               {.activation = Activation::kSquaredRelu});

@@ -237,7 +237,15 @@ std::vector<Check> state_checks() {
                                    {kF32, 1, 1, 1, 200},
                                    {kF16, 20, 2, 2, 0, 4},
                                    {kF32, 16, 1, 2, 0, 3},
-                                   {kQ8_0, 32, 1, 1, 0, 1, 48}};
+                                   {kQ8_0, 32, 1, 1, 0, 1, 48},
+                                   {kInt8, 128, 1, 2},
+                                   {kInt8, 72, 2, 3},
+                                   {kInt8, 96, 2, 1, 45},
+                                   {kInt8, 8, 1, 50},
+                                   {kInt8, 512},
+                                   {kInt8, 1, 1, 1, 200},
+                                   {kInt8, 20, 2, 2, 0, 4},
+                                   {kInt8, 32, 1, 1, 0, 3, 48}};
   for (const AttentionShape& shape : shapes) {
     checks.push_back(
         {fmt::format("attention, KV type {}, {} x {} heads of {}, window {}, blocks of {}",
@@ -255,7 +263,11 @@ std::vector<Check> state_checks() {
       {.type = kF32, .width = 9, .kv_heads = 2, .score_cap = 50},
       {.type = kF16, .width = 76, .group = 7, .kind = kLatent},
       {.type = kF32, .width = 13, .kv_heads = 2, .group = 2, .kind = kLatent},
-      {.type = kQ8_0, .width = 576, .kind = kLatent}};
+      {.type = kQ8_0, .width = 576, .kind = kLatent},
+      {.type = kInt8, .width = 24, .group = 5, .window = 45, .has_sinks = true, .score_cap = 2},
+      {.type = kInt8, .width = 13, .kv_heads = 2, .group = 2, .kind = kLatent},
+      {.type = kInt8, .width = 80, .group = 7, .kind = kLatent},
+      {.type = kInt8, .width = 576, .kind = kLatent}};
   for (const AttentionShape& shape : variants) {
     checks.push_back(
         {fmt::format("{}attention, KV type {}, heads of {}, sinks {}, cap {}",

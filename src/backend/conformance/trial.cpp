@@ -87,6 +87,7 @@ const Linear* Trial::linear(const LinearShape& shape) {
   Matrix& matrix = linear.matrix;
   matrix = {shape.type, shape.outputs, shape.inputs,
             is_quantised(shape.type) && !shape.has_float_inputs};
+  matrix.takes_bfloat = shape.takes_bfloat;
   matrix.source = sources_.emplace_back(std::make_shared<Source>(matrix, random_)).get();
   if (shape.has_bias) {
     const std::vector<float>& bias = biases_.emplace_back(floats(shape.outputs));

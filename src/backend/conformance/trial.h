@@ -21,6 +21,7 @@ struct LinearShape {
   bool is_reordered = false;
   bool stays_in_file = false;
   bool has_scale = false;
+  bool takes_bfloat = false;
 };
 
 class Trial {

@@ -1,7 +1,7 @@
 #include "backend/cpu/attention_driver.h"
 
 #include <algorithm>
-#include <limits>
+#include <utility>
 
 #include "backend/cpu/kv_store.h"
 #include "backend/cpu/row_tasks.h"
@@ -19,6 +19,18 @@ constexpr size_t kThreadFloats = 2 * kQueryTilesPerThread * kQueryTileFloats;
 
 size_t first_held(const op::Attend& attention, const SpanView& span) {
   return attention.placement.pages(span).first_page * attention.placement.page_tokens;
+}
+
+// The first and last tiles that are held stand in for those beyond them, which nobody sees.
+SegmentTiles tiles_from(const op::Attend& attention, const SpanView& span, size_t kv_head,
+                        size_t start) {
+  const size_t first = first_held(attention, span);
+  const size_t last = span.start.index + span.rows - 1;
+  SegmentTiles tiles;
+  for (size_t t = 0; t < kSegmentTiles; ++t)
+    tiles[t] =
+        attention.placement.tile(span, kv_head, std::clamp(start + t * kTileKeys, first, last));
+  return tiles;
 }
 
 // Calls `work(index in the tile, row, the query's vector)`.
@@ -48,10 +60,7 @@ AttentionDriver::AttentionDriver(const KernelTable& kernels, ThreadPool& pool)
 
 void AttentionDriver::run(const op::Attend& attention, Position dense_end) {
   LOCKSTEP_CHECK(attention.placement.layout.head_width <= kMaxHeadWidth);
-  for_each_row(pool_, std::max(attention.queries.count, attention.keys.count),
-               [&](size_t row, size_t /*thread*/) {
-                 prepare_row(attention, span_of_row(attention.spans, row), row);
-               });
+  prepare(attention);
   plan(attention, dense_end);
   run_tiles(attention);
 }
@@ -81,6 +90,8 @@ void AttentionDriver::run_selected(const op::Attend& attention,
 }
 
 void AttentionDriver::run_tiles(const op::Attend& attention) {
+  if (attention.placement.layout.type == KvType::kInt8) rounded_.resize(pool_.threads());
+  for (RoundedTile& tile : rounded_) tile.of = nullptr;
   size_t most_queries = 0;
   size_t most_segments = 0;
   for (const QueryTile& part : query_tiles_) {
@@ -94,32 +105,51 @@ void AttentionDriver::run_tiles(const op::Attend& attention) {
   }
 }
 
-void AttentionDriver::prepare_row(const op::Attend& attention, const SpanView& span,
-                                  size_t row) const {
-  const KvLayout& layout = attention.placement.layout;
-  const size_t width = layout.head_width;
-  for (size_t at = 0; at < attention.queries.width; at += width) {
-    float* query = attention.queries[row] + at;
-    orient_head(kernels_, attention.query_norm, attention.rotations, row, query, width);
-    kernels_.scale(query, attention.scale, width);
-    match_stored_basis(kernels_, layout, query);
+// Where rows are few, each KV head of a row is a task.
+void AttentionDriver::prepare(const op::Attend& attention) {
+  const size_t rows = std::max(attention.queries.count, attention.keys.count);
+  const size_t heads = attention.placement.kv_heads;
+  faults_.resize(rows * heads);
+  const auto prepare_one = [&](size_t row, size_t head) {
+    faults_[row * heads + head] = prepare_head(attention, row, head) ? 1 : 0;
+  };
+  if (rows < 8 * pool_.threads()) {
+    pool_.run(rows * heads, [&](size_t task, size_t) { prepare_one(task % rows, task / rows); });
+  } else {
+    for_each_row(pool_, rows, [&](size_t row, size_t /*thread*/) {
+      for (size_t head = 0; head < heads; ++head) prepare_one(row, head);
+    });
   }
   // Keys and values are made finite when they are stored, so a fault in them must be carried to the
   // logits by the row's own query.
-  if (attention.queries.width > 0 &&
-      !(kernels_.all_finite(attention.keys[row], attention.keys.width) &&
-        kernels_.all_finite(attention.values[row], attention.values.width))) {
-    attention.queries[row][0] = std::numeric_limits<float>::quiet_NaN();
+  for (size_t i = 0; attention.queries.width > 0 && i < faults_.size(); ++i) {
+    if (faults_[i] != 0) attention.queries[i / heads][0] = kNotANumber;
   }
+}
+
+// Prepares a KV head's queries, and stores its key and value. Returns whether those have a fault.
+bool AttentionDriver::prepare_head(const op::Attend& attention, size_t row, size_t head) const {
+  const KvLayout& layout = attention.placement.layout;
+  const size_t width = layout.head_width;
+  const size_t group = attention.group_size();
+  for (size_t member = 0; member < group; ++member) {
+    float* query = attention.queries[row] + (head * group + member) * width;
+    orient_head(kernels_, attention.query_norm, attention.rotations, row, query, width);
+    kernels_.scale(query, attention.scale, width);
+    enter_stored_basis(kernels_, layout, query);
+  }
+  if (attention.keys.width == 0) return false;
+  float* key = attention.keys[row] + head * width;
+  float* value = layout.is_latent ? nullptr : attention.values[row] + head * width;
+  const bool has_fault =
+      !kernels_.all_finite(key, width) || (value != nullptr && !kernels_.all_finite(value, width));
+  const SpanView& span = span_of_row(attention.spans, row);
   const size_t position = span.start.index + (row - span.first_row);
-  if (attention.keys.width == 0 || position < attention.placement.pages(span).stored.index) return;
-  for (size_t head = 0; head < attention.placement.kv_heads; ++head) {
-    float* key = attention.keys[row] + head * width;
-    orient_head(kernels_, attention.key_norm, attention.rotations, row, key, width);
-    float* value = layout.is_latent ? nullptr : attention.values[row] + head * width;
-    store_key_and_value(kernels_, layout, key, value,
-                        attention.placement.tile(span, head, position), position % kTileKeys);
-  }
+  if (position < attention.placement.pages(span).stored.index) return has_fault;
+  orient_head(kernels_, attention.key_norm, attention.rotations, row, key, width);
+  store_key_and_value(kernels_, layout, key, value, attention.placement.tile(span, head, position),
+                      position % kTileKeys);
+  return has_fault;
 }
 
 void AttentionDriver::plan(const op::Attend& attention, Position dense_end) {
@@ -169,39 +199,57 @@ KeyRange AttentionDriver::gather(const op::Attend& attention, const QueryTile& p
   return slots;
 }
 
-void AttentionDriver::attend(const op::Attend& attention, const QueryTile& part, size_t segment,
-                             size_t thread, float* partials) const {
+// Null unless the KV type is int8.
+const Int8Query* AttentionDriver::rounded_queries(const op::Attend& attention,
+                                                  const QueryTile& part, size_t thread) {
   const KvLayout& layout = attention.placement.layout;
-  SegmentQuery queries[kSegmentQueries];
+  if (layout.type != KvType::kInt8) return nullptr;
+  RoundedTile& tile = rounded_[thread];
+  if (std::exchange(tile.of, &part) == &part) return tile.queries;
+  for_each_query(attention, part, [&](size_t q, size_t /*row*/, const float* vector) {
+    round_query(kernels_, layout, vector, tile.queries[q]);
+  });
+  return tile.queries;
+}
+
+void AttentionDriver::attend(const op::Attend& attention, const QueryTile& part, size_t segment,
+                             size_t thread, float* partials) {
+  const KvLayout& layout = attention.placement.layout;
+  const bool is_selected = !part.selected.empty();
+  const size_t start = segment * kSegmentKeys;
   SegmentTiles tiles;
-  if (!part.selected.empty()) {
+  KeyRange slots;
+  if (is_selected) {
     std::byte* own = gathered_.data() + thread * kSegmentTiles * layout.tile_bytes;
-    const KeyRange slots = gather(attention, part, segment, own);
-    for_each_query(attention, part, [&](size_t q, size_t /*row*/, const float* vector) {
-      queries[q] = {vector, slots};
-    });
+    slots = gather(attention, part, segment, own);
     for (size_t t = 0; t < kSegmentTiles; ++t) tiles[t] = own + t * layout.tile_bytes;
+  } else {
+    tiles = tiles_from(attention, *part.span, part.kv_head, start);
+  }
+
+  const auto within = [&](size_t key) {
+    return std::clamp(key, start, start + kSegmentKeys) - start;
+  };
+  const Int8Query* rounded = rounded_queries(attention, part, thread);
+  SegmentQuery queries[kSegmentQueries];
+  for_each_query(attention, part, [&](size_t q, size_t row, const float* vector) {
+    const KeyRange keys = attention.visible[row];
+    queries[q] = {vector, is_selected ? slots : KeyRange{within(keys.begin), within(keys.end)},
+                  rounded != nullptr ? rounded + q : nullptr};
+  });
+  if (rounded == nullptr) {
     return kernels_.attend_segment(layout, tiles, queries, part.queries, attention.score_cap,
                                    partials);
   }
 
-  const size_t start = segment * kSegmentKeys;
-  const auto within = [&](size_t key) {
-    return std::clamp(key, start, start + kSegmentKeys) - start;
-  };
-  for_each_query(attention, part, [&](size_t q, size_t row, const float* vector) {
-    const KeyRange keys = attention.visible[row];
-    queries[q] = {vector, {within(keys.begin), within(keys.end)}};
-  });
-
-  // The first and last tiles that are held stand in for those beyond them, which nobody sees.
-  const size_t first = first_held(attention, *part.span);
-  const size_t last = part.span->start.index + part.span->rows - 1;
-  for (size_t t = 0; t < kSegmentTiles; ++t) {
-    const size_t position = std::clamp(start + t * kTileKeys, first, last);
-    tiles[t] = attention.placement.tile(*part.span, part.kv_head, position);
-  }
-  kernels_.attend_segment(layout, tiles, queries, part.queries, attention.score_cap, partials);
+  // After its last segment, a thread most often goes on to the first of the next tile of queries.
+  const bool is_last = segment + 1 == part.end_segment && &part != &query_tiles_.back();
+  const QueryTile& later = *(&part + (is_last ? 1 : 0));
+  const size_t later_start = is_last ? later.first_segment * kSegmentKeys : start + kSegmentKeys;
+  kernels_.attend_int8_segment(
+      layout, tiles,
+      is_selected ? tiles : tiles_from(attention, *later.span, later.kv_head, later_start), queries,
+      part.queries, attention.score_cap, partials);
 }
 
 // output = values * softmax_factor() + 0, which makes a negative zero positive; with no key, zeros.
@@ -219,7 +267,7 @@ void AttentionDriver::finish(const op::Attend& attention, const QueryTile& part,
       sink += static_cast<size_t>(output - attention.queries[row]) / layout.head_width;
     kernels_.scale(output, definitions::softmax_factor(partial[kPartialLargest], total, sink),
                    layout.head_width);
-    match_stored_basis(kernels_, layout, output);
+    leave_stored_basis(kernels_, layout, output);
     kernels_.add(output, kZeros, layout.head_width);
   });
 }

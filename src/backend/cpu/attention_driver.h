@@ -47,13 +47,22 @@ class AttentionDriver {
     std::span<const uint32_t> selected;  // for one row; if empty, all that each query sees
   };
 
-  void prepare_row(const op::Attend& attention, const SpanView& span, size_t row) const;
+  // The tile that a thread has last worked on, as attention in integers takes it.
+  struct RoundedTile {
+    Int8Query queries[kSegmentQueries];
+    const QueryTile* of = nullptr;
+  };
+
+  void prepare(const op::Attend& attention);
+  [[nodiscard]] bool prepare_head(const op::Attend& attention, size_t row, size_t head) const;
   void plan(const op::Attend& attention, Position dense_end);
   void run_tiles(const op::Attend& attention);
   KeyRange gather(const op::Attend& attention, const QueryTile& part, size_t segment,
                   std::byte* tiles) const;
   void attend(const op::Attend& attention, const QueryTile& part, size_t segment, size_t thread,
-              float* partials) const;
+              float* partials);
+  const Int8Query* rounded_queries(const op::Attend& attention, const QueryTile& part,
+                                   size_t thread);
   void finish(const op::Attend& attention, const QueryTile& part, const float* totals) const;
   void run_by_tile(const op::Attend& attention);
   void run_by_segment(const op::Attend& attention, size_t most_queries, size_t segments);
@@ -61,8 +70,10 @@ class AttentionDriver {
   KernelTable kernels_;
   ThreadPool& pool_;
   std::vector<QueryTile> query_tiles_;
+  std::vector<uint8_t> faults_;  // [row][KV head]
   Memory partials_;
-  Memory gathered_;  // a segment for each thread
+  std::vector<RoundedTile> rounded_;  // for each thread
+  Memory gathered_;                   // a segment for each thread
 };
 
 }  // namespace lockstep

@@ -254,7 +254,7 @@ std::shared_ptr<Backend> make_cpu_backend(Isa isa, std::shared_ptr<ThreadPool> p
 
 size_t most_cpu_scratch_bytes(size_t rows, size_t inputs, size_t threads) {
   constexpr size_t kThreadBytes = 3 << 19;  // attention's partials and gathered keys
-  return MatmulDriver::scratch_bytes(rows, inputs) + kSelectionBytes +
+  return MatmulDriver::scratch_bytes(rows, inputs, threads) + kSelectionBytes +
          threads * (kThreadBytes + 3 * Rows::stride_for(inputs) * sizeof(float));
 }
 

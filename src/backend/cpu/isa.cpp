@@ -1,5 +1,7 @@
 #include "backend/cpu/isa.h"
 
+#include <algorithm>
+
 #include "backend/cpu/scalar/scalar.h"
 #include "backend/cpu/tuned/tuned.h"
 #include "base/error.h"
@@ -13,34 +15,37 @@ bool cpu_supports(Isa isa) {
 #ifndef LOCKSTEP_WITHOUT_AVX512
   if (isa == Isa::kAvx512) return has.avx512;
 #endif
+#ifndef LOCKSTEP_WITHOUT_AVXVNNI
+  if (isa == Isa::kAvxVnni) return has.avx_vnni;
+#endif
   if (isa == Isa::kNeon) return has.dot_product;
   return isa == Isa::kScalar;
 }
 
-Isa best_isa() {
-  for (const Isa isa : {Isa::kAvx512, Isa::kAvx2, Isa::kNeon}) {
-    if (cpu_supports(isa)) return isa;
-  }
-  return Isa::kScalar;
-}
+Isa best_isa() { return *std::find_if(kIsas.rbegin(), kIsas.rend(), cpu_supports); }
 
-KernelTable kernel_table(Isa isa) {
+KernelTable kernel_table(Isa isa) { return kernel_table(isa, tuning_for(isa)); }
+
+KernelTable kernel_table(Isa isa, const Tuning& tuning) {
   if (!cpu_supports(isa)) {
     fail(ErrorKind::kUnsupported, "this CPU cannot run the {} kernels; the best that it has is {}",
          name_of(isa), name_of(best_isa()));
   }
-  KernelTable table{};
-  if (cpu_features().is_zen5) table.decode_prefetch = CacheLevel::kL1;
+  KernelTable table{.tuning = tuning};
   if (isa == Isa::kScalar) {
     scalar::install_matmul(table);
     scalar::install_rows(table);
     scalar::install_attention(table);
+    scalar::install_int8_attention(table);
     scalar::install_recurrence(table);
   }
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) avx2::install(table);
 #ifndef LOCKSTEP_WITHOUT_AVX512
   if (isa == Isa::kAvx512) avx512::install(table);
+#endif
+#ifndef LOCKSTEP_WITHOUT_AVXVNNI
+  if (isa == Isa::kAvxVnni) avxvnni::install(table);
 #endif
 #elif defined(__aarch64__)
   if (isa == Isa::kNeon) neon::install(table);

@@ -5,6 +5,8 @@
 #include <array>
 #include <cstddef>
 
+#include "backend/cpu/tuning.h"
+#include "backend/matrix.h"
 #include "numerics/blocks.h"
 #include "numerics/kv_tile.h"
 #include "numerics/weight_type.h"
@@ -25,22 +27,32 @@ struct Panels {
   const std::byte* first;
   size_t count = 1;
   size_t stride = 0;
+  // The rows of each that are wanted, in whole strips. A kernel may compute the others too.
+  size_t first_row = 0;
+  size_t end_row = kPanelRows;
 
   const std::byte* operator[](size_t index) const { return first + index * stride; }
 };
 
 // The most tokens, times panels, in one call of a matmul kernel. Its sums stay in the L1 cache.
 inline constexpr size_t kTileTokens = 48;
-// Up to so many tokens, a matmul waits for memory more than for arithmetic.
-inline constexpr size_t kFewTokens = 4;
 
 inline constexpr size_t kSegmentTiles = kSegmentKeys / kTileKeys;
 inline constexpr size_t kSegmentQueries = 48;  // the most in one call of attend_segment
+
+// A query as attention in integers takes it. One with a fault has scales of zero.
+struct Int8Query {
+  alignas(64) int8_t quants[kMaxHeadWidth];  // padded with zeros
+  float scales[kMostHeadParts];
+  int32_t sums[kMostHeadParts];  // of the quants
+  bool has_fault;
+};
 
 // One head of one token, already scaled. Its keys are counted from the segment's first.
 struct SegmentQuery {
   const float* vector;
   KeyRange keys;
+  const Int8Query* rounded = nullptr;  // for int8; those of one call lie in one array, in order
 };
 
 // Every tile must be readable, though slots that no query sees may hold anything.
@@ -77,19 +89,22 @@ struct IndexQuery {
   bool is_half;  // the keys; otherwise they are float32
 };
 
-// Where weights are prefetched to. Most CPUs' L1 cache tracks too few misses at once to keep up
-// with the memory.
-enum class CacheLevel { kL1, kL2 };
-
 struct KernelTable {
-  // Chooses among tuned kernels that give the same bits, so it is set before they are installed.
-  CacheLevel decode_prefetch = CacheLevel::kL2;
+  Tuning tuning;  // it chooses among tuned kernels, so it is set before they are installed
 
   // sums[panel][token], kPanelRows wide and aligned, is that panel times that token's activations.
   using Multiply = void (*)(Panels panels, size_t inputs, const Operand& operand, size_t tokens,
                             float* sums);
   std::array<Multiply, kWeightTypes.size()> multiply_floats;
   std::array<Multiply, kWeightTypes.size()> multiply_blocks;  // null for float weights
+  // Up to so many tokens, multiply_blocks computes only the rows that are wanted.
+  std::array<size_t, kWeightTypes.size()> strip_tokens;
+  Multiply multiply_bfloats;  // for a matrix that takes_bfloat; it rounds the floats itself
+  [[nodiscard]] Multiply multiply_for(const Matrix& matrix) const {
+    if (matrix.takes_bfloat) return multiply_bfloats;
+    return (matrix.takes_int8 ? multiply_blocks
+                              : multiply_floats)[static_cast<size_t>(matrix.type)];
+  }
 
   // Fills divide_up(count, 32) blocks, `stride` apart; the last is padded with zeros. They are for
   // the matmuls of the same table.
@@ -130,7 +145,13 @@ struct KernelTable {
   void (*attend_segment)(const KvLayout& layout, const SegmentTiles& tiles,
                          const SegmentQuery* queries, size_t count, float score_cap,
                          float* partials);
-  // Folds each of `later` into the same query's partial over the keys before it.
+  // The same for int8. `next` are the tiles that will be needed next, which it may prefetch.
+  void (*attend_int8_segment)(const KvLayout& layout, const SegmentTiles& tiles,
+                              const SegmentTiles& next, const SegmentQuery* queries, size_t count,
+                              float score_cap, float* partials);
+  float (*round_head_part)(const float* x, size_t count, int8_t* quants);
+  // Folds each of `later` into the same query's partial over the keys before it. There are at
+  // most kSegmentQueries.
   void (*merge_partials)(const KvLayout& layout, float* earlier, const float* later, size_t count);
 
   // A block's score adds, head by head, each chain of key * query that is above zero; so it is
@@ -154,6 +175,7 @@ struct KernelTable {
     size_t (*read)(const std::byte* data, size_t bytes, size_t streams);
     size_t (*multiply_bytes)(size_t steps);
     size_t (*multiply_floats)(size_t steps);
+    size_t (*multiply_bfloats)(size_t steps);  // only for a CPU with bfloat16 dot products
   } probes;
 };
 

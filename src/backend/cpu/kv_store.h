@@ -14,10 +14,14 @@ void store_key_and_value(const KernelTable& kernels, const KvLayout& layout, flo
 void copy_keys_and_values(const KvLayout& layout, const std::byte* from, size_t from_slot,
                           std::byte* to, size_t to_slot, size_t count);
 
-// q8_0 stores the Hadamard transform of keys and values, which spreads a few large channels over
-// all the others, so that they no longer set a block's scale alone. The transform is its own
-// inverse but for a factor: this applies it, with that factor, to a query or to an output. It does
-// nothing for the other types.
-void match_stored_basis(const KernelTable& kernels, const KvLayout& layout, float* head);
+// q8_0 and int8 store keys and values in a rotated basis, which spreads a few large channels over
+// all the others, so that they no longer set a scale alone. These bring a query into that basis,
+// and an output back from it. They do nothing for the other types.
+void enter_stored_basis(const KernelTable& kernels, const KvLayout& layout, float* head);
+void leave_stored_basis(const KernelTable& kernels, const KvLayout& layout, float* head);
+
+// For int8, and a query that is in the stored basis.
+void round_query(const KernelTable& kernels, const KvLayout& layout, const float* query,
+                 Int8Query& rounded);
 
 }  // namespace lockstep

@@ -47,8 +47,8 @@ MatmulDriver::MatmulDriver(const KernelTable& kernels, ThreadPool& pool, size_t 
       input_(max_rows, max_inputs),
       reordered_input_(max_rows, max_inputs),
       hidden_(max_rows, max_inputs),
-      grouped_(kBatchAssignments, max_inputs),
-      grouped_hidden_(kBatchAssignments, max_inputs),
+      grouped_(batch_assignments(pool.threads()), max_inputs),
+      grouped_hidden_(batch_assignments(pool.threads()), max_inputs),
       thread_rows_(2 * pool.threads() * Rows::stride_for(max_inputs) * sizeof(float)),
       readers_(pool.threads()) {}
 
@@ -69,9 +69,13 @@ void MatmulDriver::look_up(const op::LookUp& op) {
   });
 }
 
-MatmulDriver::Needs MatmulDriver::needs_of(const Linear& linear, Needs others) {
+MatmulDriver::Needs MatmulDriver::needs_of(const Linear& linear, Needs others) const {
   (linear.matrix.takes_int8 ? others.blocks : others.floats) = true;
   others.reads_files |= linear.matrix.data == nullptr;
+  const bool has_strips = linear.matrix.takes_int8 && linear.matrix.data != nullptr;
+  others.strip_tokens =
+      std::min(others.strip_tokens,
+               has_strips ? kernels_.strip_tokens[static_cast<size_t>(linear.matrix.type)] : 0);
   others.order = linear.matrix.input_order;
   return others;
 }
@@ -109,17 +113,27 @@ Operand MatmulDriver::prepare(Rows input, const Norm* norm, const Needs& needs,
 // How many panels make a group. Only a few tokens wait for memory; two streams serve them best, as
 // long as that leaves each thread two groups.
 size_t MatmulDriver::streams_for(const Needs& needs, size_t tokens, size_t panels) const {
-  return tokens <= kFewTokens && !needs.reads_files && panels >= 4 * pool_.threads() ? 2 : 1;
+  return tokens <= kernels_.tuning.two_stream_tokens && !needs.reads_files &&
+                 panels >= 4 * pool_.threads()
+             ? 2
+             : 1;
 }
 
 void MatmulDriver::for_each_tile(const Needs& needs, size_t tokens, size_t inputs, size_t groups,
-                                 FunctionRef<void(const Tile&)> work) {
+                                 size_t least_rows, FunctionRef<void(const Tile&)> work) {
+  // Where a few tokens meet too few panels to keep the threads busy, a task is part of a panel.
+  if (tokens > 0 && tokens <= needs.strip_tokens && groups < 2 * pool_.threads()) {
+    const size_t parts = kPanelRows / least_rows;
+    return pool_.run(groups * parts, [&](size_t task, size_t thread) {
+      work({task / parts, 0, tokens, thread, task % parts * least_rows, least_rows});
+    });
+  }
   const size_t token_bytes = (needs.floats ? inputs * sizeof(float) : 0) +
                              (needs.blocks ? inputs / kBlockValues * sizeof(ActivationBlock) : 0);
   const size_t tiles = divide_up(tokens, kTileTokens);
   // A panel that comes from a file is made once for each batch. Where there are few panels, more
   // batches keep the threads busy.
-  constexpr size_t kTasksPerThread = 4;
+  constexpr size_t kTasksPerThread = 8;
   const size_t wanted =
       std::max(needs.reads_files ? 1 : divide_up(tokens * token_bytes, kBatchBytes),
                divide_up(kTasksPerThread * pool_.threads(), groups));
@@ -145,9 +159,8 @@ size_t MatmulDriver::multiply(const Linear& linear, size_t groups, const Operand
   }
   const Panels panels = {readers_[tile.thread].panel(matrix, tile.group),
                          divide_up(matrix.panels() - tile.group, groups),
-                         groups * matrix.panel_bytes()};
-  const auto& kernels = matrix.takes_int8 ? kernels_.multiply_blocks : kernels_.multiply_floats;
-  kernels[static_cast<size_t>(matrix.type)](panels, matrix.inputs, part, tile.tokens, sums);
+                         groups * matrix.panel_bytes(), tile.first_row, tile.first_row + tile.rows};
+  kernels_.multiply_for(matrix)(panels, matrix.inputs, part, tile.tokens, sums);
   const size_t filled = panels.count * tile.tokens * kPanelRows;
   if (linear.scale != 1) kernels_.scale(sums, linear.scale, filled);
   if (linear.bias != nullptr) {
@@ -169,19 +182,20 @@ void MatmulDriver::multiply_all(const Operand& operand, const Needs& needs, size
   size_t all_groups = 0;
   for (const Projection& projection : projections) all_groups += groups_of(projection);
 
-  for_each_tile(needs, tokens, projections[0].linear->matrix.inputs, all_groups, [&](Tile tile) {
-    const Projection* part = projections.data();
-    for (; tile.group >= groups_of(*part); ++part) tile.group -= groups_of(*part);
-    TileSums sums;
-    const size_t filled = multiply(*part->linear, groups_of(*part), operand, tile, sums.values);
-    if (part->scale != 1) kernels_.scale(sums.values, part->scale, filled);
-    for_each_run(part->linear->matrix, groups_of(*part), tile, sums.values,
-                 [&](const float* run, size_t token, size_t first, size_t count) {
-                   float* output = part->output[token] + first;
-                   if (part->accumulates) return kernels_.add(output, run, count);
-                   std::copy_n(run, count, output);
-                 });
-  });
+  for_each_tile(
+      needs, tokens, projections[0].linear->matrix.inputs, all_groups, kStripRows, [&](Tile tile) {
+        const Projection* part = projections.data();
+        for (; tile.group >= groups_of(*part); ++part) tile.group -= groups_of(*part);
+        TileSums sums;
+        const size_t filled = multiply(*part->linear, groups_of(*part), operand, tile, sums.values);
+        if (part->scale != 1) kernels_.scale(sums.values, part->scale, filled);
+        for_each_run(part->linear->matrix, groups_of(*part), tile, sums.values,
+                     [&](const float* run, size_t token, size_t first, size_t count) {
+                       float* output = part->output[token] + first;
+                       if (part->accumulates) return kernels_.add(output, run, count);
+                       std::copy_n(run, count, output);
+                     });
+      });
 }
 
 // Each run of projections that take their inputs in the same order shares one operand.
@@ -285,15 +299,15 @@ void MatmulDriver::feed_forward(Rows input, const Norm* norm, const HiddenLayer&
       input.count, gate.outputs, down_needs.order != nullptr ? Needs{.floats = true} : down_needs);
 
   const size_t groups = divide_up(gate.panels(), streams_for(needs, input.count, gate.panels()));
-  for_each_tile(needs, input.count, gate.inputs, groups, [&](const Tile& tile) {
+  for_each_tile(needs, input.count, gate.inputs, groups, kBlockValues, [&](const Tile& tile) {
     fill_hidden(layer, groups, operand, up_operand, tile, hidden);
   });
   if (down_needs.order == nullptr) return multiply_all(hidden, down_needs, input.count, {&down, 1});
   project({hidden.floats, input.count, gate.outputs, hidden.float_stride}, nullptr, {&down, 1});
 }
 
-size_t MatmulDriver::scratch_bytes(size_t max_rows, size_t max_inputs) {
-  return (3 * block_stride_for(max_rows) + 2 * block_stride_for(kBatchAssignments)) *
+size_t MatmulDriver::scratch_bytes(size_t max_rows, size_t max_inputs, size_t threads) {
+  return (3 * block_stride_for(max_rows) + 2 * block_stride_for(batch_assignments(threads))) *
          (Rows::stride_for(max_inputs) * sizeof(float) +
           divide_up(max_inputs, kBlockValues) * sizeof(ActivationBlock));
 }

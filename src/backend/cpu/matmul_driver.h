@@ -22,10 +22,11 @@ struct alignas(64) TileSums {
 template <class Tile, class Work>
 void for_each_run(const Matrix& matrix, size_t groups, const Tile& tile, float* sums,
                   const Work& work) {
-  for (size_t first = tile.group * kPanelRows; first < matrix.outputs;
+  for (size_t first = tile.group * kPanelRows + tile.first_row; first < matrix.outputs;
        first += groups * kPanelRows) {
     for (size_t t = 0; t < tile.tokens; ++t, sums += kPanelRows) {
-      work(sums, tile.first_token + t, first, std::min(kPanelRows, matrix.outputs - first));
+      work(sums + tile.first_row, tile.first_token + t, first,
+           std::min(tile.rows, matrix.outputs - first));
     }
   }
 }
@@ -41,7 +42,7 @@ class MatmulDriver {
   void mix_experts(const op::MixExperts& op);
   void look_up(const op::LookUp& op);
 
-  static size_t scratch_bytes(size_t max_rows, size_t max_inputs);
+  static size_t scratch_bytes(size_t max_rows, size_t max_inputs, size_t threads);
   void poison_scratch();
 
  private:
@@ -51,6 +52,7 @@ class MatmulDriver {
     bool blocks = false;
     bool reads_files = false;
     const uint32_t* order = nullptr;
+    size_t strip_tokens = kTileTokens;  // up to which all of them can be read a strip at a time
   };
 
   // Room for one Operand, in either form.
@@ -68,6 +70,8 @@ class MatmulDriver {
     size_t first_token;
     size_t tokens;
     size_t thread;
+    size_t first_row = 0;  // within the panel, where its strips are tasks of their own
+    size_t rows = kPanelRows;
   };
 
   // A token that was routed to an expert.
@@ -89,16 +93,19 @@ class MatmulDriver {
     size_t assignments = 0;
     std::vector<ExpertRun> runs;
   };
-  static constexpr size_t kBatchAssignments = 4 * kTileTokens;
+  // Many threads each take only some of a batch's experts, and need more of them to stay busy.
+  static size_t batch_assignments(size_t threads) {
+    return 4 * kTileTokens * std::clamp<size_t>(threads / 8, 1, 8);
+  }
 
   [[nodiscard]] float* spare_rows(size_t thread) const {
     return thread_rows_.data<float>() + 2 * thread * Rows::stride_for(max_inputs_);
   }
-  static Needs needs_of(const Linear& linear, Needs others);
+  [[nodiscard]] Needs needs_of(const Linear& linear, Needs others) const;
   Operand prepare(Rows input, const Norm* norm, const Needs& needs, const OperandSpace& space);
   [[nodiscard]] size_t streams_for(const Needs& needs, size_t tokens, size_t panels) const;
   void for_each_tile(const Needs& needs, size_t tokens, size_t inputs, size_t groups,
-                     FunctionRef<void(const Tile&)> work);
+                     size_t least_rows, FunctionRef<void(const Tile&)> work);
   size_t multiply(const Linear& linear, size_t groups, const Operand& operand, const Tile& tile,
                   float* sums);
   void multiply_all(const Operand& operand, const Needs& needs, size_t tokens,
@@ -107,6 +114,12 @@ class MatmulDriver {
                    const Operand& up_operand, const Tile& tile, const Operand& hidden);
   Operand sort_inputs(const ExpertBatch& batch, const Operand& input, size_t width);
   void run_batch(const ExpertBatch& batch, const Operand& input, size_t width, Rows output);
+  void add_by_panel(const ExpertBatch& batch, const Operand& hidden, size_t groups, Rows output);
+  void add_by_expert(const ExpertBatch& batch, const Operand& hidden, size_t groups, Rows output);
+  void weigh_outputs(
+      const ExpertBatch& batch, const ExpertRun& run, const Operand& hidden, size_t groups,
+      Tile tile,
+      FunctionRef<void(const float*, size_t assignment, size_t first, size_t count)> use);
 
   KernelTable kernels_;
   ThreadPool& pool_;

@@ -8,6 +8,20 @@
 #include "base/error.h"
 
 namespace lockstep {
+namespace {
+
+// Cuts one expert's assignments into tiles of equal size.
+template <class Run, class Tile, class Work>
+void for_each_part(const Run& run, Tile tile, const Work& work) {
+  const size_t tiles = divide_up(run.assignments, kTileTokens);
+  for (size_t i = 0; i < tiles; ++i) {
+    tile.first_token = run.first + run.assignments * i / tiles;
+    tile.tokens = run.first + run.assignments * (i + 1) / tiles - tile.first_token;
+    work(tile);
+  }
+}
+
+}  // namespace
 
 // A batch takes whole experts where it can, so that its activations stay in the L2 cache. Batches
 // follow the experts' order, so each token's results are added by ascending id.
@@ -38,9 +52,11 @@ void MatmulDriver::mix_experts(const op::MixExperts& op) {
   }
   LOCKSTEP_CHECK(needs.order == nullptr && down_needs.order == nullptr);
   const Operand operand = prepare(input, nullptr, needs, input_);
-  for (size_t row = 0; row < input.count; ++row) std::fill_n(op.output[row], op.output.width, 0.0f);
+  for_each_row(pool_, input.count,
+               [&](size_t row, size_t) { std::fill_n(op.output[row], op.output.width, 0.0f); });
 
   ExpertBatch batch = {.needs = needs, .down_needs = down_needs};
+  const size_t most = batch_assignments(pool_.threads());
   const auto flush = [&] {
     run_batch(batch, operand, input.width, op.output);
     batch.first_assignment += std::exchange(batch.assignments, 0);
@@ -48,8 +64,8 @@ void MatmulDriver::mix_experts(const op::MixExperts& op) {
   };
   for (size_t i = 0; i < experts.size(); ++i) {
     while (const size_t left = ends_[i] - batch.first_assignment - batch.assignments) {
-      if (batch.assignments > 0 && batch.assignments + left > kBatchAssignments) flush();
-      const size_t count = std::min(left, kBatchAssignments);
+      if (batch.assignments > 0 && batch.assignments + left > most) flush();
+      const size_t count = std::min(left, most);
       batch.runs.push_back({&experts[i], batch.assignments, count});
       batch.assignments += count;
     }
@@ -82,41 +98,78 @@ void MatmulDriver::run_batch(const ExpertBatch& batch, const Operand& input, siz
       grouped_hidden_.view(batch.assignments, first.down->matrix.inputs, batch.down_needs);
   size_t most = 0;
   for (const ExpertRun& expert_run : batch.runs) most = std::max(most, expert_run.assignments);
-  const auto for_each_part = [](const ExpertRun& expert_run, Tile tile, const auto& work) {
-    const size_t tiles = divide_up(expert_run.assignments, kTileTokens);
-    for (size_t i = 0; i < tiles; ++i) {
-      tile.first_token = expert_run.first + expert_run.assignments * i / tiles;
-      tile.tokens = expert_run.first + expert_run.assignments * (i + 1) / tiles - tile.first_token;
-      work(tile);
-    }
-  };
-
   const size_t panels = first.hidden.gate->matrix.panels();
   const size_t groups =
       divide_up(panels, streams_for(batch.needs, most, panels * batch.runs.size()));
   pool_.run(batch.runs.size() * groups, [&](size_t task, size_t thread) {
     const ExpertRun& expert_run = batch.runs[task / groups];
-    for_each_part(expert_run, {.group = task % groups, .thread = thread}, [&](const Tile& tile) {
-      fill_hidden(expert_run.expert->hidden, groups, grouped, grouped, tile, hidden);
-    });
+    for_each_part(expert_run, Tile{.group = task % groups, .thread = thread},
+                  [&](const Tile& tile) {
+                    fill_hidden(expert_run.expert->hidden, groups, grouped, grouped, tile, hidden);
+                  });
   });
 
-  // One thread adds all the experts' results for its outputs.
   const size_t down_panels = first.down->matrix.panels();
   const size_t down_groups =
       divide_up(down_panels, streams_for(batch.down_needs, most, down_panels));
-  pool_.run(down_groups, [&](size_t group, size_t thread) {
-    const auto add = [&](float* run, size_t assignment, size_t at, size_t count) {
-      const auto [token, weight] = assignments_[batch.first_assignment + assignment];
-      kernels_.scale(run, weight, count);
-      kernels_.add(output[token] + at, run, count);
-    };
-    for (const ExpertRun& expert_run : batch.runs) {
-      for_each_part(expert_run, {.group = group, .thread = thread}, [&](const Tile& tile) {
-        TileSums sums;
-        multiply(*expert_run.expert->down, down_groups, hidden, tile, sums.values);
-        for_each_run(expert_run.expert->down->matrix, down_groups, tile, sums.values, add);
-      });
+  if (down_groups >= 4 * pool_.threads() || output.width > max_inputs_) {
+    add_by_panel(batch, hidden, down_groups, output);
+  } else {
+    add_by_expert(batch, hidden, down_groups, output);
+  }
+}
+
+// Calls `use` with one expert's weighted outputs, for one group of its panels.
+void MatmulDriver::weigh_outputs(
+    const ExpertBatch& batch, const ExpertRun& run, const Operand& hidden, size_t groups, Tile tile,
+    FunctionRef<void(const float*, size_t assignment, size_t first, size_t count)> use) {
+  for_each_part(run, tile, [&](const Tile& part) {
+    TileSums sums;
+    multiply(*run.expert->down, groups, hidden, part, sums.values);
+    for_each_run(run.expert->down->matrix, groups, part, sums.values,
+                 [&](float* values, size_t assignment, size_t first, size_t count) {
+                   kernels_.scale(values, assignments_[batch.first_assignment + assignment].weight,
+                                  count);
+                   use(values, assignment, first, count);
+                 });
+  });
+}
+
+// One thread adds all the experts' results for its outputs.
+void MatmulDriver::add_by_panel(const ExpertBatch& batch, const Operand& hidden, size_t groups,
+                                Rows output) {
+  const Assignment* assignments = &assignments_[batch.first_assignment];
+  pool_.run(groups, [&](size_t group, size_t thread) {
+    for (const ExpertRun& run : batch.runs) {
+      weigh_outputs(batch, run, hidden, groups, {.group = group, .thread = thread},
+                    [&](const float* values, size_t i, size_t first, size_t count) {
+                      kernels_.add(output[assignments[i].token] + first, values, count);
+                    });
+    }
+  });
+}
+
+// With more threads than panels can keep busy, the experts run side by side. Their results wait in
+// the room of the batch's inputs, and a second job adds them in order.
+void MatmulDriver::add_by_expert(const ExpertBatch& batch, const Operand& hidden, size_t groups,
+                                 Rows output) {
+  const Operand results = grouped_.view(batch.assignments, output.width, {.floats = true});
+  const auto result = [&](size_t i) { return results.floats + i * results.float_stride; };
+  pool_.run(batch.runs.size() * groups, [&](size_t task, size_t thread) {
+    weigh_outputs(batch, batch.runs[task / groups], hidden, groups,
+                  {.group = task % groups, .thread = thread},
+                  [&](const float* values, size_t i, size_t first, size_t count) {
+                    std::copy_n(values, count, result(i) + first);
+                  });
+  });
+  const Assignment* assignments = &assignments_[batch.first_assignment];
+  const size_t shares = std::min(output.count, 2 * pool_.threads());
+  pool_.run(shares, [&](size_t share, size_t /*thread*/) {
+    const size_t first = output.count * share / shares;
+    const size_t end = output.count * (share + 1) / shares;
+    for (size_t i = 0; i < batch.assignments; ++i) {
+      const size_t token = assignments[i].token;
+      if (token >= first && token < end) kernels_.add(output[token], result(i), output.width);
     }
   });
 }

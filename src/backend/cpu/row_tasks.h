@@ -9,12 +9,12 @@
 
 namespace lockstep {
 
-// Calls `work(row, thread)`. A few rows are done sooner than another thread could be told of them.
+// Calls `work(row, thread)`. Two rows are done sooner than another thread could be told of them.
 inline void for_each_row(ThreadPool& pool, size_t rows, FunctionRef<void(size_t, size_t)> work) {
-  constexpr size_t kRowsInTask = 8;
-  pool.run(divide_up(rows, kRowsInTask), [&](size_t task, size_t thread) {
-    const size_t end = std::min(rows, (task + 1) * kRowsInTask);
-    for (size_t row = task * kRowsInTask; row < end; ++row) work(row, thread);
+  const size_t task_rows = std::clamp<size_t>(rows / (4 * pool.threads()), 2, 8);
+  pool.run(divide_up(rows, task_rows), [&](size_t task, size_t thread) {
+    const size_t end = std::min(rows, (task + 1) * task_rows);
+    for (size_t row = task * task_rows; row < end; ++row) work(row, thread);
   });
 }
 

@@ -65,15 +65,15 @@ bool KernelComparison::matmul_agrees(const Matrix& matrix, std::vector<float> fl
   const size_t inputs = matrix.inputs;
   const size_t tokens = floats.size() / inputs;
   std::vector<ActivationBlock> blocks(tokens * divide_up(inputs, kBlockValues));
+  Matrix taking = matrix;
+  taking.takes_int8 = is_quantised(matrix.type) && activations != Activations::kF32;
+  taking.takes_bfloat = matrix.type == WeightType::kBF16 && activations == Activations::kBF16;
   const auto multiply = [&](const KernelTable& table, size_t count) {
     for (size_t t = 0; t < count; ++t)
       table.quantise(&floats[t * inputs], inputs, &blocks[t], tokens);
-    const bool takes_int8 = is_quantised(matrix.type) && activations == Activations::kInt8;
-    const auto& kernels = takes_int8 ? table.multiply_blocks : table.multiply_floats;
     std::vector<float> sums(matrix.panels() * count * kPanelRows, NAN);
-    kernels[static_cast<size_t>(matrix.type)](
-        {matrix.data, matrix.panels(), matrix.panel_bytes()}, inputs,
-        {floats.data(), inputs, blocks.data(), tokens}, count, sums.data());
+    table.multiply_for(taking)({matrix.data, matrix.panels(), matrix.panel_bytes()}, inputs,
+                               {floats.data(), inputs, blocks.data(), tokens}, count, sums.data());
     return sums;
   };
   const std::vector<float> expected = multiply(definitions_, tokens);
@@ -104,16 +104,23 @@ bool KernelComparison::attention_agrees(const KvLayout& layout, std::span<const 
 
   const std::vector<float> vectors = random_floats(queries.size() * layout.head_width, 1);
   std::vector<SegmentQuery> inputs;
-  for (const KeyRange& keys : queries) {
-    inputs.push_back({&vectors[inputs.size() * layout.head_width], keys});
+  std::vector<Int8Query> rounded(queries.size());
+  const bool is_int8 = layout.type == KvType::kInt8;
+  for (size_t q = 0; q < queries.size(); ++q) {
+    inputs.push_back({&vectors[q * layout.head_width], queries[q], &rounded[q]});
+    if (is_int8) round_query(kernels_, layout, inputs[q].vector, rounded[q]);
   }
+  const auto attend = [&](const KernelTable& table, size_t count, float* partials) {
+    if (!is_int8)
+      return table.attend_segment(layout, tiles, inputs.data(), count, score_cap, partials);
+    table.attend_int8_segment(layout, tiles, tiles, inputs.data(), count, score_cap, partials);
+  };
   const size_t stride = partial_floats(layout);
   std::vector<float> expected(inputs.size() * stride);
-  definitions_.attend_segment(layout, tiles, inputs.data(), inputs.size(), score_cap,
-                              expected.data());
+  attend(definitions_, inputs.size(), expected.data());
   for (size_t count = 1; count <= inputs.size(); ++count) {
     std::vector<float> found(count * stride, NAN);
-    kernels_.attend_segment(layout, tiles, inputs.data(), count, score_cap, found.data());
+    attend(kernels_, count, found.data());
     if (!same_partials(layout, found.data(), expected.data(), count)) return false;
   }
 
@@ -207,6 +214,12 @@ std::string_view KernelComparison::differing_row_operation(const std::vector<flo
   for (size_t size = 2; size <= n; size *= 4) {
     compare("hadamard", [&](Kernels k, float* v) { k.hadamard(v, size, n / size * size); });
   }
+  compare("round_head_part", [&](Kernels k, float* v) {
+    std::vector<int8_t> quants(n, 1);
+    const float scale = k.round_head_part(v, n, quants.data());
+    std::copy(quants.begin(), quants.end(), v);
+    if (n > 1) v[n / 2] = scale;
+  });
   compare("to_halves", [&](Kernels k, float* v) {
     std::vector<Half> halves(n);
     k.to_halves(v, n, halves.data());
@@ -247,7 +260,7 @@ void self_check(const KernelTable& kernels, std::span<const WeightType> types,
   for (const bool is_half : {false, true})
     require(comparison.index_scores_agree(7, 9, 3, is_half), "indexer");
   constexpr KeyRange kQueries[] = {{0, 40}, {0, 41}, {3, 70}, {17, 33}, {20, 35}, {1, 66}, {0, 0}};
-  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
+  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0, KvType::kInt8}) {
     require(comparison.attention_agrees({type, 72}, kQueries), "attention");
     require(comparison.attention_agrees({type, 24, KvKind::kLatent}, kQueries, 2), "attention");
   }

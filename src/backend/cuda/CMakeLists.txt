@@ -1,7 +1,8 @@
 # The back end itself is plain C++. Only the module, which it loads at run time, needs CUDA.
 
 # The program and the module share C++ types, so each checks that the other has the same sources.
-file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS device.h arguments.h ../*views.h ../operations.h)
+file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS device.h arguments.h ../*views.h ../operations.h
+     ../../numerics/kv_tile.h)
 set(version ${PROJECT_VERSION})
 foreach(source ${shared_sources})
   file(SHA256 ${source} hash)
@@ -30,6 +31,7 @@ target_compile_options(lockstep_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags
 
 if(LOCKSTEP_CHECK_KERNELS)
   target_compile_options(lockstep_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress=false>)
-  set_source_files_properties(kernels/matmul_few.cu kernels/matmul_tiles.cu kernels/attention.cu PROPERTIES
+  set_source_files_properties(kernels/matmul_few.cu kernels/matmul_tiles.cu kernels/attention.cu
+                              kernels/int8_attention.cu PROPERTIES
                               COMPILE_OPTIONS -Xptxas=--warn-on-spills,--warning-as-error)
 endif()

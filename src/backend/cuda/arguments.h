@@ -73,8 +73,9 @@ struct PrepareInput {
   float up_offset;
   const uint32_t* order;  // optional
   size_t chunk;
-  Rows floats;        // optional
-  Int8Block* blocks;  // optional; [row][block]
+  Rows floats;            // optional
+  Int8Block* blocks;      // optional; [row][block]
+  bool rounds_to_bfloat;  // the floats
 };
 inline constexpr uint32_t kNormChunk = 4096;  // values in shared memory at a time
 
@@ -326,9 +327,19 @@ struct AttendTiles : Attention {
   static constexpr uint32_t kQueries = kTileQueries;
   static constexpr uint32_t kWeightStride = kQueries > 4 ? kQueries + 4 : kQueries;
 
-  static constexpr size_t shared_bytes(size_t width) {
-    return kSegmentKeys * (sizeof(std::byte*) + sizeof(uint32_t)) +
-           (kSegmentKeys * kWeightStride + 2 * kQueries * width + 8 * kQueries) * sizeof(float);
+  // For int8. The padding puts the rows that an mma reads at once into different banks.
+  static constexpr uint32_t kLevelWords = kSegmentKeys / 4 + 4;
+  static constexpr size_t query_words(size_t width) { return round_up(width, 32) / 4 + 4; }
+
+  static constexpr size_t shared_bytes(const KvLayout& layout) {
+    const size_t width = layout.head_width;
+    const size_t own_words =
+        layout.type != KvType::kInt8
+            ? kSegmentKeys + kQueries * width
+            : (1 + kMostHeadParts) * kSegmentKeys +
+                  kQueries * (query_words(width) + 1 + kMostHeadParts * (2 + kLevelWords));
+    return kSegmentKeys * sizeof(std::byte*) +
+           (kSegmentKeys * kWeightStride + kQueries * (width + 8) + own_words) * sizeof(float);
   }
 };
 

@@ -22,7 +22,7 @@ size_t most_segments_of_list(size_t keys) {
 template <uint32_t kQueries>
 void launch_attention(Queue& queue, const Attention& attention, Grid grid) {
   const KvLayout& layout = attention.placement.layout;
-  grid.shared_bytes = to_u32(AttendTiles<kQueries>::shared_bytes(layout.head_width));
+  grid.shared_bytes = to_u32(AttendTiles<kQueries>::shared_bytes(layout));
   queue.launch(grid, AttendTiles<kQueries>{attention}, static_cast<size_t>(layout.type));
 }
 

@@ -16,7 +16,8 @@ constexpr size_t kMostBlocksAlongY = 65535;
 uint32_t narrow(size_t value) { return static_cast<uint32_t>(value); }
 
 bool shares_operand(const Matrix& a, const Matrix& b) {
-  return a.takes_int8 == b.takes_int8 && a.input_order == b.input_order;
+  return a.takes_int8 == b.takes_int8 && a.takes_bfloat == b.takes_bfloat &&
+         a.input_order == b.input_order;
 }
 
 // How many tokens one block takes, which also chooses the kernel.
@@ -94,7 +95,8 @@ Matmul MatmulLauncher::operand_for(const Input& input, const Matrix& matrix) {
       .activation = hidden != nullptr ? hidden->activation : Activation::kNone,
       .limit = hidden != nullptr && hidden->limit != 0 ? hidden->limit : kInfinity,
       .up_offset = hidden != nullptr ? hidden->up_offset : 0,
-      .order = matrix.input_order};
+      .order = matrix.input_order,
+      .rounds_to_bfloat = matrix.takes_bfloat};
   if (matrix.takes_int8) {
     arguments.blocks =
         blocks_.get<Int8Block>(input.rows.count * divide_up(matrix.inputs, kBlockValues));

@@ -2,7 +2,7 @@
 // included, so it makes no difference whether they come from this step or from a cache.
 #include <numeric>
 
-#include "backend/reference/reference.h"
+#include "backend/reference/attention.h"
 
 namespace lockstep::reference {
 namespace {
@@ -60,6 +60,7 @@ void prepare_queries(const op::Attend& op, size_t row) {
     norm_and_rotate(op.query_norm, op.rotations, row, query, layout.head_width);
     for (size_t i = 0; i < layout.head_width; ++i) query[i] *= op.scale;
     change_basis(layout, query);
+    if (layout.type == KvType::kInt8) rotate_for_int8(layout, query);
   }
   if (op.queries.width > 0 && has_fault(op, row)) op.queries[row][0] = kNotANumber;
 }
@@ -71,10 +72,16 @@ void store_keys_and_values(const op::Attend& op, const SpanView& span, size_t ro
   const size_t width = layout.head_width;
   for (size_t head = 0; head < op.placement.kv_heads; ++head) {
     std::byte* tile = op.placement.tile(span, head, position);
-    norm_and_rotate(op.key_norm, op.rotations, row, op.keys[row] + head * width, width);
-    store(layout, layout.key(position), tile, op.keys[row] + head * width, width);
-    if (layout.is_latent) continue;
-    store(layout, layout.value(position), tile, op.values[row] + head * width, layout.padded_width);
+    float* key = op.keys[row] + head * width;
+    const float* value = layout.is_latent ? nullptr : op.values[row] + head * width;
+    norm_and_rotate(op.key_norm, op.rotations, row, key, width);
+    if (layout.type == KvType::kInt8) {
+      store_int8(layout, layout.int8_key(position), tile, key);
+      if (value != nullptr) store_int8(layout, layout.int8_value(position), tile, value);
+    } else {
+      store(layout, layout.key(position), tile, key, width);
+      if (value != nullptr) store(layout, layout.value(position), tile, value, layout.padded_width);
+    }
   }
 }
 
@@ -142,17 +149,12 @@ std::vector<uint32_t> keys_of(const op::Attend& op, const SpanView& span, size_t
   return keys;
 }
 
-// The softmax over some keys, before its division.
-struct Partial {
-  float largest = -kInfinity;  // the largest score
-  float total = 0;             // the sum of exp(score - largest)
-  Vector values;               // the sum of exp(score - largest) * value
-};
-
 // `first_slot` is the place of the first key within its segment.
 Partial attend_to_segment(const op::Attend& op, const SpanView& span, size_t kv_head,
                           const float* query, std::span<const uint32_t> keys, size_t first_slot) {
   const KvLayout& layout = op.placement.layout;
+  if (layout.type == KvType::kInt8)
+    return attend_to_int8_segment(op, span, kv_head, query, keys, first_slot);
   Partial partial = {.values = Vector(layout.head_width)};
   Vector scores(keys.size());
   for (size_t k = 0; k < keys.size(); ++k) {
@@ -208,6 +210,7 @@ void attend(const op::Attend& op, const SpanView& span, size_t head, std::span<c
   const float factor = definitions::softmax_factor(all.largest, all.total, sink);
   for (size_t i = 0; i < layout.head_width; ++i) query[i] = all.values[i] * factor;
   change_basis(layout, query);
+  if (layout.type == KvType::kInt8) rotate_back_from_int8(layout, query);
   for (size_t i = 0; i < layout.head_width; ++i) query[i] += 0.0f;  // turns -0 into +0
 }
 

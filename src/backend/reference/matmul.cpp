@@ -92,6 +92,8 @@ std::vector<Vector> apply(const Linear& linear, std::vector<Vector> x) {
     const Vector given = x[token];
     for (size_t i = 0; matrix.input_order != nullptr && i < matrix.inputs; ++i)
       x[token][i] = given[matrix.input_order[i]];
+    for (size_t i = 0; matrix.takes_bfloat && i < matrix.inputs; ++i)
+      x[token][i] = definitions::round_to_bfloat(x[token][i]);
     for (size_t i = 0; matrix.takes_int8 && i < matrix.inputs; i += kBlockValues) {
       rounded[token].push_back(
           definitions::quantise_block(&x[token][i], std::min(kBlockValues, matrix.inputs - i)));

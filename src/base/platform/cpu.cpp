@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -31,6 +32,9 @@ CpuFeatures cpu_features() {
                __builtin_cpu_supports("avx512vl");
   const unsigned family = (eax >> 8 & 0xF) + (eax >> 20 & 0xFF);
   has.is_zen5 = __builtin_cpu_is("amd") && family == 0x1A;
+  const bool has_leaf = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0;
+  has.avx_vnni = has.avx2 && has_leaf && (eax & bit_AVXVNNI) != 0;
+  has.bfloat_dots = has.avx512 && has_leaf && (eax & bit_AVX512BF16) != 0;
 #elif defined(__aarch64__)
   has.dot_product = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
@@ -65,16 +69,26 @@ std::optional<size_t> quota_cores(const std::filesystem::path& root) {
   return least;
 }
 
+size_t count_fast_cores(const std::set<size_t>& cpus, const std::filesystem::path& root) {
+  const auto number_in = [&](size_t cpu, std::string_view file) -> std::optional<size_t> {
+    size_t number = 0;
+    std::ifstream stream(root / fmt::format("sys/devices/system/cpu/cpu{}/{}", cpu, file));
+    return stream >> number ? std::optional(number) : std::nullopt;
+  };
+  std::map<size_t, size_t> capacities;  // of each core, by its first hardware thread
+  size_t best = 0;
+  for (const size_t cpu : cpus) {
+    const size_t capacity = number_in(cpu, "cpu_capacity").value_or(0);
+    capacities[number_in(cpu, "topology/thread_siblings_list").value_or(cpu)] = capacity;
+    best = std::max(best, capacity);
+  }
+  return std::ranges::count_if(capacities,
+                               [&](const auto& core) { return 2 * core.second >= best; });
+}
+
 size_t allowed_cores() {
   const std::set<size_t> cpus = allowed_cpus();
-  std::set<size_t> cores;  // each by its first hardware thread
-  for (const size_t cpu : cpus) {
-    std::ifstream siblings(
-        fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    size_t first = 0;
-    cores.insert(siblings >> first ? first : cpu);
-  }
-  const size_t count = cpus.empty() ? std::thread::hardware_concurrency() : cores.size();
+  const size_t count = cpus.empty() ? std::thread::hardware_concurrency() : count_fast_cores(cpus);
   return std::min(count, quota_cores().value_or(SIZE_MAX));
 }
 

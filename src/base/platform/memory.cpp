@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform/cpu.h"
+#include "base/platform/numa.h"
 
 namespace lockstep {
 
@@ -31,6 +33,9 @@ Memory::Memory(size_t bytes, Pages pages) : size_(bytes) {
   if (before > 0) ::munmap(mapping, before);
   if (slack > before) ::munmap(data() + kept, slack - before);
   ::madvise(data_, kept, pages == Pages::kHuge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  if (pages != Pages::kHuge) return;
+  if (const std::set<size_t> nodes = nodes_of(allowed_cpus()); nodes.size() > 1)
+    interleave_memory(data_, kept, nodes);
 }
 
 Memory::~Memory() {

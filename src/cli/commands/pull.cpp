@@ -1,6 +1,7 @@
 // `lockstep pull`.
 #include "cli/commands/commands.h"
 #include "cli/terminal/output.h"
+#include "engine/loading/small_drafter.h"
 
 namespace lockstep::cli {
 namespace {
@@ -10,6 +11,16 @@ struct PullArguments {
   bool force = false;
 };
 
+void suggest_drafter(const std::filesystem::path& path) {
+  try {
+    const Checkpoint checkpoint = open_checkpoint(path);
+    const DrafterAdvice advice = advise_drafter(checkpoint, inspect_model(checkpoint, {}));
+    if (!advice.name.empty() && !advice.is_downloaded) notice(advice.text());
+  } catch (const Error&) {
+    return;  // what was pulled does not generate, so it needs no drafter
+  }
+}
+
 int pull(const PullArguments& arguments) {
   HubRequest request = hub_request();
   request.refresh = true;
@@ -17,6 +28,7 @@ int pull(const PullArguments& arguments) {
                                          ? resolve_model(arguments.model, request).path
                                          : fetch_model(arguments.model, request, ModelUse::kAny);
   print(path.string() + "\n");
+  suggest_drafter(path);
   return 0;
 }
 

@@ -139,6 +139,10 @@ void define_serve(Command& command) {
   command.toggle("--seed-minus-one-random", service.is_minus_one_random,
                  "Take a request's seed of -1 to mean a random one");
   add_engine_flags(command, arguments.engine);
+  arguments.engine.shares_drafts = false;
+  command.toggle("--share-drafts", arguments.engine.shares_drafts,
+                 "Draft from earlier answers even without a cache_salt; only for clients that "
+                 "trust each other");
 }
 
 }  // namespace lockstep::cli

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backend/table_rows.h"
-#include "engine/drafting/draft_runtime.h"
+#include "engine/drafting/learned_drafter.h"
 #include "engine/sampling/logprobs.h"
 
 namespace lockstep {
@@ -10,11 +10,11 @@ namespace {
 
 class AssistantSession final : public DraftSession {
  public:
-  static constexpr size_t kStepRows = 1;
+  static constexpr size_t kStepRows = 16;
 
-  AssistantSession(const AssistantModel& model, DraftRuntime& runtime, const std::string& /*salt*/,
-                   size_t /*prompt_tokens*/)
-      : model_(model), runtime_(runtime), hidden_{{model.blocks - 1}} {}
+  AssistantSession(const AssistantModel& model, DraftRuntime& /*runtime*/,
+                   const std::string& /*salt*/, size_t /*prompt_tokens*/)
+      : model_(model), hidden_{{model.blocks - 1}} {}
 
   void observe(std::span<const TokenId> /*tokens*/, Position start,
                std::span<const float> features) override {
@@ -29,34 +29,27 @@ class AssistantSession final : public DraftSession {
            features_end_.index + 1 == tokens.size();
   }
 
+  bool begin_proposal(std::span<const TokenId> /*tokens*/, size_t /*depth*/) {
+    step_features_ = features_;
+    return true;
+  }
   // Every draft is made at the position of the last token, and sees the keys before that. The first
   // comes from the target's hidden state, and each later one from the assistant's own.
-  Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) override {
-    Proposal proposal;
-    const std::vector<size_t> shortlist =
-        model_.clusters ? std::vector<size_t>() : runtime_.shortlist_for(tokens);
-    std::vector<float> features = features_;
-    for (size_t i = 0; i < depth; ++i) {
-      if (i > 0) project_hidden(features);
-      const TokenId input = i == 0 ? tokens.back() : proposal.tokens.back();
-      const Span span = {.sequence = target_,
-                         .start = {features_end_.index - 1},
-                         .tokens = {&input, 1},
-                         .features = features,
-                         .rotary_offset = 1,
-                         .media = media,
-                         .hidden = &hidden_,
-                         .shortlist = shortlist};
-      const auto guess_token = [&](std::span<const float> logits, Position position) {
-        return guess(model_.clusters ? score_tokens(*model_.clusters, logits) : logits, position);
-      };
-      const std::optional<TokenId> token =
-          runtime_.next_token(span, {tokens.size() + i}, guess_token);
-      if (!token) break;
-      proposal.tokens.push_back(*token);
-    }
-    return proposal;
+  Span next_span(std::span<const TokenId> tokens, const std::vector<TokenId>& drafts) {
+    if (!drafts.empty()) project_hidden(step_features_);
+    input_ = drafts.empty() ? tokens.back() : drafts.back();
+    return {.sequence = target_,
+            .start = {features_end_.index - 1},
+            .tokens = {&input_, 1},
+            .features = step_features_,
+            .rotary_offset = 1,
+            .media = media,
+            .hidden = &hidden_};
   }
+  std::span<const float> scores(std::span<const float> logits) {
+    return model_.clusters ? score_tokens(*model_.clusters, logits) : logits;
+  }
+  static void end_proposal() {}
 
  private:
   void project_hidden(std::vector<float>& features) {
@@ -90,10 +83,11 @@ class AssistantSession final : public DraftSession {
   }
 
   const AssistantModel& model_;
-  DraftRuntime& runtime_;
   Sequence* target_ = nullptr;
   std::vector<float> features_;  // the target's, of the row before `features_end_`
   Position features_end_;
+  std::vector<float> step_features_;
+  TokenId input_{};
   HiddenStates hidden_;
   RowBuffer projected_;
   std::vector<float> scores_;

@@ -5,6 +5,7 @@
 
 #include "backend/table_rows.h"
 #include "engine/drafting/feature_session.h"
+#include "engine/drafting/learned_drafter.h"
 #include "engine/sampling/logprobs.h"
 
 namespace lockstep {
@@ -19,10 +20,13 @@ class BlockSession final : public FeatureSession {
         hidden_{{model.blocks - 1}} {}
 
   // The block always has the size that the drafter was trained with, since its rows see each other.
-  Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) override {
-    Proposal proposal;
-    if (!runtime_.reserve(sequence_, sequence_.end().index + model_.block_tokens)) return proposal;
-    const std::vector<size_t> shortlist = runtime_.shortlist_for(tokens);
+  // Once it is computed, each further draft is free, so none is left out for want of confidence.
+  void propose(DraftOrder& order) {
+    const std::span<const TokenId> tokens = order.tokens;
+    const Proposal& proposal = order.proposal;
+    if (!runtime_.reserve(sequence_, sequence_.end().index + model_.block_tokens)) return;
+    std::vector<size_t> shortlist;
+    runtime_.add_to_shortlist(tokens, shortlist);
     std::vector<TokenId> block(model_.block_tokens, model_.mask);
     block[0] = tokens.back();
     Snapshot before_block = sequence_.snapshot();
@@ -32,16 +36,14 @@ class BlockSession final : public FeatureSession {
     if (model_.selector) span.hidden = &hidden_;
     runtime_.runner().forward({&span, 1}, [&](const LogitsRow& row) {
       const size_t index = row.position.index - span.start.index;
-      if (index != proposal.tokens.size() + 1 || index > depth || !row.is_finite) return;
+      if (index != proposal.tokens.size() + 1 || index > order.depth || !row.is_finite) return;
       const std::span<const float> logits =
           model_.selector
               ? rescored(row.values, index, index == 1 ? block[0] : proposal.tokens.back())
               : row.values;
-      if (const auto token = guess(logits, {tokens.size() + index - 1}))
-        proposal.tokens.push_back(*token);
+      order.extend(logits);
     });
     sequence_.rewind(std::move(before_block));
-    return proposal;
   }
 
  private:

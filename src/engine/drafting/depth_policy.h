@@ -5,39 +5,10 @@
 #include <array>
 #include <span>
 
+#include "engine/drafting/cost_curve.h"
 #include "engine/drafting/drafter.h"
 
 namespace lockstep {
-
-// A line through recent measurements of seconds by count. It bends at kFewTokens, where a step
-// stops waiting for memory.
-class CostLine {
- public:
-  // Until counts have varied, each one after the first is taken to add `share` of the first's time.
-  explicit CostLine(double share) : usual_share_(share), shares_{share, share} {}
-
-  void add(size_t count, double seconds);
-  [[nodiscard]] bool is_known() const { return samples_ > 1; }
-  // 0 for a count of 0, or until it is known.
-  [[nodiscard]] double seconds(size_t count) const;
-
- private:
-  using Counts = std::array<double, 2>;  // before the bend, and after it
-
-  static Counts split(size_t count);
-  void fit_shares();
-
-  double usual_share_;
-  Counts shares_;
-  size_t samples_ = 0;
-  Counts mean_counts_{};
-  double mean_seconds_ = 0;
-  Counts last_counts_{};
-  double last_seconds_ = 0;
-  // Sums of products, of the changes from one measurement to the next.
-  Counts rises_{};
-  std::array<Counts, 2> runs_{};
-};
 
 // Recent outcomes, which fade as new ones come.
 struct Tally {
@@ -57,7 +28,7 @@ struct Tally {
 // One request's experience of a drafter, which starts from that of all requests.
 class Acceptance {
  public:
-  using Tallies = std::array<Tally, kGrades>;
+  using Tallies = std::array<Tally, kAllGrades>;
 
   Acceptance(const Drafter& drafter, Tallies& of_all) : drafter_(drafter), of_all_(of_all) {}
 
@@ -80,6 +51,7 @@ struct StepPlan {
   size_t rows = 0;
   double tokens = 0;  // expected
   double drafting_seconds = 0;
+  double drafting_share = 1;  // each request's, of the steps that a drafter takes for all of them
 };
 
 struct DepthChoice {
@@ -88,9 +60,14 @@ struct DepthChoice {
   double tokens_per_second = 0;  // of the whole step
 };
 
-// The depth, up to `most`, that gives the step the most tokens a second. `drafting` is null for a
-// drafter that costs nothing.
-DepthChoice choose_depth(const StepPlan& plan, const CostLine& steps, const CostLine* drafting,
-                         const Acceptance& acceptance, size_t first_grade, size_t most);
+// The depth, up to `most`, that gives the step the most tokens a second, for drafts with the grades
+// of `graded`. `drafting` is null for drafts that cost nothing, or have been paid for.
+DepthChoice choose_depth(const StepPlan& plan, const CostCurve& steps, const CostCurve* drafting,
+                         const Acceptance& acceptance, const Proposal& graded, size_t most);
+
+// Whether one more draft after `so_far` is expected to beat the step's `tokens_per_second`.
+bool is_worth_extending(const StepPlan& plan, const CostCurve& steps, const CostCurve& drafting,
+                        const Acceptance& acceptance, const Proposal& so_far,
+                        double tokens_per_second);
 
 }  // namespace lockstep

@@ -57,12 +57,16 @@ void DraftRuntime::publish(Sequence& sequence, CacheKey key) {
   tree_.keep_snapshot(key, sequence);
 }
 
-std::vector<size_t> DraftRuntime::shortlist_for(std::span<const TokenId> tokens) const {
-  if (model_.vocabulary <= 3 * kCommonTokens) return {};
+void DraftRuntime::add_to_shortlist(std::span<const TokenId> tokens,
+                                    std::vector<size_t>& panels) const {
+  // A head that scores clusters of tokens is small already.
+  if (model_.head->matrix.outputs < model_.vocabulary || model_.vocabulary <= 3 * kCommonTokens)
+    return;
   const size_t count = model_.head->matrix.panels();
   std::vector<bool> is_listed(count);
   std::fill_n(is_listed.begin(), kCommonTokens / kPanelRows, true);
   std::fill_n(is_listed.rbegin(), kFinalPanels, true);
+  for (const size_t panel : panels) is_listed[panel] = true;
   const std::span<const TokenId> recent = tokens.last(std::min(tokens.size(), kRecentTokens));
   size_t added = 0;
   for (auto token = recent.rbegin(); token != recent.rend() && added < kRecentPanels; ++token) {
@@ -71,20 +75,23 @@ std::vector<size_t> DraftRuntime::shortlist_for(std::span<const TokenId> tokens)
     added += !is_listed[panel];
     is_listed[panel] = true;
   }
-  std::vector<size_t> panels;
+  panels.clear();
   for (size_t panel = 0; panel < count; ++panel) {
     if (is_listed[panel]) panels.push_back(panel);
   }
-  return panels;
 }
 
-std::optional<TokenId> DraftRuntime::next_token(Span span, Position position, Guess guess) {
-  std::optional<TokenId> token;
-  span.logit_rows = 1;
-  runner_.forward({&span, 1}, [&](const LogitsRow& row) {
-    if (row.is_finite) token = guess(row.values, position);
-  });
-  return token;
+void DraftRuntime::forward(
+    std::span<const Span> spans,
+    FunctionRef<void(size_t span, std::span<const float> logits)> on_logits) {
+  for (size_t first = 0, end = 0; first < spans.size(); first = end) {
+    size_t rows = spans[end++].tokens.size();
+    for (; end < spans.size() && rows + spans[end].tokens.size() <= runner_.max_rows(); ++end)
+      rows += spans[end].tokens.size();
+    runner_.forward(spans.subspan(first, end - first), [&](const LogitsRow& row) {
+      if (row.is_finite) on_logits(first + row.span, row.values);
+    });
+  }
 }
 
 }  // namespace lockstep

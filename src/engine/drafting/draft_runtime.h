@@ -25,11 +25,12 @@ class DraftRuntime {
   void resume(Sequence& sequence, CacheKey key);
   void publish(Sequence& sequence, CacheKey key);
 
-  // With a large vocabulary, the panels of the head that hold the commonest tokens and those that
-  // the request has lately used.
-  [[nodiscard]] std::vector<size_t> shortlist_for(std::span<const TokenId> tokens) const;
-  // Runs one span, and guesses the token for `position` from its last row.
-  std::optional<TokenId> next_token(Span span, Position position, Guess guess);
+  // With a large vocabulary, only some panels of the head are scored: those that hold the commonest
+  // tokens, and those that a request has lately used. `panels` ascend.
+  void add_to_shortlist(std::span<const TokenId> tokens, std::vector<size_t>& panels) const;
+  // Runs the spans in as few steps as hold them, and passes on the logits that are finite.
+  void forward(std::span<const Span> spans,
+               FunctionRef<void(size_t span, std::span<const float> logits)> on_logits);
 
  private:
   const Model& model_;
@@ -38,30 +39,6 @@ class DraftRuntime {
   StatePools pools_;
   PrefixTree tree_;
   Runner runner_;
-};
-
-// A drafter with a model of its own, which each request's `Session` runs in one shared runtime.
-template <class Session, class OwnModel = Model>
-class LearnedDrafter final : public Drafter {
- public:
-  LearnedDrafter(OwnModel model, DrafterTraits traits)
-      : model_(std::move(model)), traits_(std::move(traits)) {
-    traits_.weight_bytes = model_.weights->resident_bytes();
-    traits_.table_bytes = model_.weights->table_bytes();
-  }
-
-  [[nodiscard]] DrafterTraits traits() const override { return traits_; }
-  void load(const DraftSetting& setting) override {
-    runtime_.emplace(model_, setting, Session::kStepRows);
-  }
-  std::unique_ptr<DraftSession> begin(std::string salt, size_t prompt_tokens) override {
-    return std::make_unique<Session>(model_, *runtime_, std::move(salt), prompt_tokens);
-  }
-
- private:
-  OwnModel model_;
-  DrafterTraits traits_;
-  std::optional<DraftRuntime> runtime_;
 };
 
 }  // namespace lockstep

@@ -2,13 +2,14 @@
 // a drafter may be as inexact as it likes.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "base/function_ref.h"
 #include "lockstep/progress.h"
 #include "models/drafters.h"
 #include "state/prompt_media.h"
@@ -16,18 +17,40 @@
 
 namespace lockstep {
 
-// Samples as the request does, for a position.
-using Guess = FunctionRef<std::optional<TokenId>(std::span<const float> logits, Position)>;
+// What drafters may ask of a request.
+class DraftClient {
+ public:
+  virtual ~DraftClient() = default;
 
-// Drafts of one grade are about equally likely to be right, once those before them are.
+  // What it would sample from a drafter's logits, with the same noise; nothing if all are banned.
+  virtual std::optional<TokenId> guess(std::span<const float> logits, Position position) = 0;
+  // Sees each proposal, and may change it.
+  virtual void review(Position /*position*/, std::vector<TokenId>& /*drafts*/) {}
+  [[nodiscard]] virtual std::span<const TokenId> prediction() const { return {}; }
+  // At most `most` tokens that spell text which its grammar leaves no choice about.
+  virtual std::vector<TokenId> forced_tokens(size_t /*most*/) { return {}; }
+};
+
+// Drafts of one grade are about equally likely to be right, once those before them are. The first
+// grades count a copy's matching tokens, or a draft's depth. Then come two for forced tokens, and
+// those for how confident a model was.
 inline constexpr size_t kGrades = 12;
+inline constexpr size_t kForcedGrade = kGrades;
+inline constexpr size_t kLastForcedGrade = kGrades + 1;
+inline constexpr size_t kFirstConfidenceGrade = kGrades + 2;
+inline constexpr size_t kConfidenceGrades = 10;
+inline constexpr size_t kAllGrades = kFirstConfidenceGrade + kConfidenceGrades;
 
 struct Proposal {
   std::vector<TokenId> tokens;
-  size_t first_grade = 0;  // each later token's is one higher, up to the last
+  size_t first_grade = 0;      // each later token's is one higher, up to the last that counts
+  std::vector<size_t> grades;  // for the first tokens, where more is known of them
 
-  [[nodiscard]] size_t grade(size_t index) const {
+  [[nodiscard]] size_t counted_grade(size_t index) const {
     return std::min(first_grade + index, kGrades - 1);
+  }
+  [[nodiscard]] size_t grade(size_t index) const {
+    return index < grades.size() ? grades[index] : counted_grade(index);
   }
 };
 
@@ -39,12 +62,10 @@ class DraftSession {
   // After each step: the target's hidden states for the rows from `start` that it has kept.
   virtual void observe(std::span<const TokenId> /*tokens*/, Position /*start*/,
                        std::span<const float> /*features*/) {}
-  // Before each prepare(): the target's state, which stays as it is until propose() returns.
+  // Before each prepare(): the target's state, which stays as it is until the proposal is made.
   virtual void follow(Sequence& /*target*/) {}
   // Computes at most a chunk of the tokens that it has not seen, and says if it can now propose.
   virtual bool prepare(std::span<const TokenId> /*tokens*/) { return true; }
-  // At most `depth` tokens to follow `tokens`, of which the target has computed all but the last.
-  virtual Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) = 0;
   // Leaves what it has computed for later requests.
   virtual void finish(std::span<const TokenId> /*tokens*/) {}
 
@@ -52,9 +73,25 @@ class DraftSession {
   const PromptMedia* media = nullptr;
 };
 
+// Asks for at most `depth` tokens to follow `tokens`, of which the target has computed all but the
+// last.
+struct DraftOrder {
+  DraftSession* session;
+  DraftClient* client;
+  std::span<const TokenId> tokens;
+  size_t depth;
+  // If set, a model grades each draft by its confidence, and stops once this says so.
+  std::function<bool(const Proposal&)> wants_more;
+  Proposal proposal;
+
+  // Adds the token that the client guesses from `logits`. Returns whether to go on.
+  bool extend(std::span<const float> logits);
+};
+
 struct DraftSetting {
   size_t cache_bytes;  // for all of a drafter's state
   bool prefix_cache;
+  bool shares_drafts;
   ProgressCallback progress;
 };
 
@@ -75,13 +112,15 @@ class Drafter {
   virtual ~Drafter() = default;
 
   [[nodiscard]] virtual DrafterTraits traits() const = 0;
-  // How often a draft is right, until that has been measured.
+  // How often a draft is right, until that has been measured. It is not asked about confidence.
   [[nodiscard]] virtual double expected_acceptance(size_t /*grade*/) const { return 0.7; }
 
   // Must be called once, after the target has been loaded.
   virtual void load(const DraftSetting& /*setting*/) {}
   // The drafter outlives its sessions.
   virtual std::unique_ptr<DraftSession> begin(std::string salt, size_t prompt_tokens) = 0;
+  // Fills in the proposals of one step's orders, whose sessions are its own and are prepared.
+  virtual void propose(std::span<DraftOrder> orders) = 0;
 };
 
 std::unique_ptr<Drafter> make_ngram_drafter();

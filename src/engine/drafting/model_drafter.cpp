@@ -1,5 +1,5 @@
 // Drafts with a smaller model of the same vocabulary.
-#include "engine/drafting/draft_runtime.h"
+#include "engine/drafting/learned_drafter.h"
 
 namespace lockstep {
 namespace {
@@ -32,25 +32,21 @@ class ModelSession final : public DraftSession {
     return backlog() <= kMaxDraftDepth;
   }
 
-  Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) override {
-    Proposal proposal;
-    if (!runtime_.reserve(sequence_, tokens.size() + depth - 1)) return proposal;
-    const std::vector<size_t> shortlist = runtime_.shortlist_for(tokens);
-    std::optional<Snapshot> before_drafts;
-    std::span<const TokenId> input = tokens.subspan(sequence_.end().index);
-    for (size_t i = 0; i < depth; ++i) {
-      if (i == 1) before_drafts = sequence_.snapshot();
-      const Span span = {.sequence = &sequence_,
-                         .start = sequence_.end(),
-                         .tokens = input,
-                         .media = media,
-                         .shortlist = shortlist};
-      const std::optional<TokenId> token = runtime_.next_token(span, {tokens.size() + i}, guess);
-      if (!token) break;
-      input = {&proposal.tokens.emplace_back(*token), 1};
-    }
-    if (before_drafts) sequence_.rewind(std::move(*before_drafts));
-    return proposal;
+  bool begin_proposal(std::span<const TokenId> tokens, size_t depth) {
+    return runtime_.reserve(sequence_, tokens.size() + depth - 1);
+  }
+  Span next_span(std::span<const TokenId> tokens, const std::vector<TokenId>& drafts) {
+    if (drafts.size() == 1) before_drafts_ = sequence_.snapshot();
+    if (!drafts.empty()) input_ = drafts.back();
+    return {.sequence = &sequence_,
+            .start = sequence_.end(),
+            .tokens = drafts.empty() ? tokens.subspan(sequence_.end().index)
+                                     : std::span<const TokenId>(&input_, 1),
+            .media = media};
+  }
+  static std::span<const float> scores(std::span<const float> logits) { return logits; }
+  void end_proposal() {
+    if (before_drafts_) sequence_.rewind(*std::exchange(before_drafts_, std::nullopt));
   }
 
   void finish(std::span<const TokenId> tokens) override {
@@ -61,6 +57,8 @@ class ModelSession final : public DraftSession {
   DraftRuntime& runtime_;
   std::string salt_;
   Sequence sequence_;
+  std::optional<Snapshot> before_drafts_;
+  TokenId input_{};
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Drafts with a checkpoint's multi-token prediction head.
 #include "engine/drafting/feature_session.h"
+#include "engine/drafting/learned_drafter.h"
 
 namespace lockstep {
 namespace {
@@ -9,27 +10,28 @@ class MtpSession final : public FeatureSession {
   MtpSession(const Model& /*head*/, DraftRuntime& runtime, std::string salt, size_t prompt_tokens)
       : FeatureSession(runtime, std::move(salt), prompt_tokens, 1) {}
 
-  // The first draft comes from the target's hidden state, and each later one from the head's own.
-  Proposal propose(std::span<const TokenId> tokens, size_t depth, Guess guess) override {
-    Proposal proposal;
-    if (!runtime_.reserve(sequence_, sequence_.end().index + depth)) return proposal;
-    const std::vector<size_t> shortlist = runtime_.shortlist_for(tokens);
-    Snapshot before_drafts = sequence_.snapshot();
-    HiddenStates hidden = {{0}, waiting_};
-    std::optional<TokenId> token = tokens.back();
-    for (size_t i = 0; i < depth; ++i) {
-      const TokenId input = *token;
-      const std::vector<float> features = std::move(hidden.values);
-      Span span = span_of({&input, 1}, features);
-      span.hidden = &hidden;
-      span.shortlist = shortlist;
-      token = runtime_.next_token(span, {tokens.size() + i}, guess);
-      if (!token) break;
-      proposal.tokens.push_back(*token);
-    }
-    sequence_.rewind(std::move(before_drafts));
-    return proposal;
+  bool begin_proposal(std::span<const TokenId> /*tokens*/, size_t depth) {
+    if (!runtime_.reserve(sequence_, sequence_.end().index + depth)) return false;
+    before_drafts_ = sequence_.snapshot();
+    hidden_.values = waiting_;
+    return true;
   }
+  // The first draft comes from the target's hidden state, and each later one from the head's own.
+  Span next_span(std::span<const TokenId> tokens, const std::vector<TokenId>& drafts) {
+    input_ = drafts.empty() ? tokens.back() : drafts.back();
+    features_ = std::move(hidden_.values);
+    Span span = span_of({&input_, 1}, features_);
+    span.hidden = &hidden_;
+    return span;
+  }
+  static std::span<const float> scores(std::span<const float> logits) { return logits; }
+  void end_proposal() { sequence_.rewind(std::exchange(before_drafts_, {})); }
+
+ private:
+  Snapshot before_drafts_;
+  HiddenStates hidden_ = {{0}};
+  std::vector<float> features_;
+  TokenId input_{};
 };
 
 }  // namespace

@@ -11,6 +11,13 @@ constexpr double kUsualRowCost = 0.2;  // of a step with one row
 constexpr size_t kDeepestChoice = 15;
 constexpr double kProbingShare = 0.005;  // of decoding's time
 
+// Prefill rows count as tokens too, so a step that has them gets fewer drafts, like a full batch.
+StepPlan plan_for(std::span<const Span> step) {
+  size_t rows = 0;
+  for (const Span& span : step) rows += span.tokens.size();
+  return {rows, static_cast<double>(rows)};
+}
+
 }  // namespace
 
 Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> drafters, std::optional<size_t> depth)
@@ -45,13 +52,6 @@ void Speculator::load(const DraftSetting& setting) {
   for (Source& source : sources_) source.drafter->load(setting);
 }
 
-// Prefill rows count as tokens too, so a step that has them gets fewer drafts, like a full batch.
-StepPlan Speculator::plan_for(std::span<const Span> step) {
-  size_t rows = 0;
-  for (const Span& span : step) rows += span.tokens.size();
-  return {rows, static_cast<double>(rows)};
-}
-
 // A prompt's rows skip the head, so they say little of what a draft costs.
 void Speculator::time_step(std::span<const Span> step, double seconds) {
   const auto is_decoding = [](const Span& span) { return span.logit_rows == span.tokens.size(); };
@@ -60,9 +60,139 @@ void Speculator::time_step(std::span<const Span> step, double seconds) {
   spare_seconds_ = std::min(spare_seconds_ + kProbingShare * seconds, seconds / 4);
 }
 
+void Speculator::propose(Source& source, std::span<DraftOrder> orders) {
+  if (orders.empty()) return;
+  const Stopwatch stopwatch;
+  source.drafter->propose(orders);
+  size_t depth = 0;
+  for (const DraftOrder& order : orders) depth = std::max(depth, order.proposal.tokens.size());
+  if (source.cost && depth > 0) source.cost->add(depth, stopwatch.seconds());
+  for (DraftOrder& order : orders)
+    order.client->review({order.tokens.size()}, order.proposal.tokens);
+}
+
+// The orders are in the wishes' order.
+void Speculator::hand_back(std::span<DraftOrder> orders, std::span<DraftWish> wishes) {
+  for (DraftWish& wish : wishes) {
+    Speculation::Track& track = wish.speculation.tracks_.back();
+    if (orders.empty() || orders[0].session != track.session.get()) continue;
+    track.proposal = std::move(orders[0].proposal);
+    orders = orders.subspan(1);
+  }
+}
+
+void Speculator::draft_at_fixed_depth(std::span<DraftWish> wishes, size_t room) {
+  Source& source = sources_.back();
+  std::vector<DraftOrder> orders;
+  for (DraftWish& wish : wishes) {
+    Speculation::Track& track = wish.speculation.tracks_.back();
+    track.proposal = {};
+    wish.most = std::min({wish.most, *depth_, room});
+    const size_t depth = std::min(wish.most, source.traits.max_depth);
+    if (depth > 0 && track.session->prepare(wish.tokens)) {
+      orders.push_back({track.session.get(), &wish.client, wish.tokens, depth});
+      if (source.cost) room -= depth;
+    } else if (wish.most > 0) {
+      wish.client.review({wish.tokens.size()}, track.proposal.tokens);
+    }
+  }
+  propose(source, orders);
+  hand_back(orders, wishes);
+  for (DraftWish& wish : wishes) {
+    wish.drafts = wish.speculation.tracks_.back().proposal.tokens;
+    wish.drafts.resize(std::min(wish.most, wish.drafts.size()));
+  }
+}
+
+// A drafter that costs nothing is always asked. One with weights gets an order only where it
+// promises more than that, or now and then to see whether it has begun to.
+std::vector<DraftOrder> Speculator::plan_orders(StepPlan plan, std::span<DraftWish> wishes,
+                                                size_t room) {
+  std::vector<DraftOrder> orders;
+  for (DraftWish& wish : wishes) {
+    DepthChoice best;
+    for (Speculation::Track& track : wish.speculation.tracks_) {
+      track.acceptance.judge(std::exchange(track.proposal, {}),
+                             wish.tokens.subspan(track.position));
+      track.position = wish.tokens.size();
+      const size_t limit =
+          std::min({wish.most, room, kDeepestChoice, track.source.traits.max_depth});
+      if (limit == 0) continue;
+      DraftOrder order = {track.session.get(), &wish.client, wish.tokens, limit};
+      if (!track.source.cost) {
+        propose(track.source, {&order, 1});
+        track.proposal = std::move(order.proposal);
+        best = choose_depth(plan, steps_, nullptr, track.acceptance, track.proposal,
+                            std::min(limit, track.proposal.tokens.size()));
+        continue;
+      }
+
+      const CostCurve& cost = *track.source.cost;
+      const DepthChoice choice =
+          choose_depth(plan, steps_, &cost, track.acceptance, {}, cost.is_known() ? limit : 1);
+      const bool is_best = choice.depth > 0 && choice.tokens_per_second > best.tokens_per_second;
+      if (!is_best && (best.depth > 0 || spare_seconds_ <= 0)) continue;
+      // Catching up on skipped tokens is not timed, because a drafter that is always used skips
+      // none.
+      const Stopwatch stopwatch;
+      const bool is_ready = track.session->prepare(wish.tokens);
+      if (!is_best) spare_seconds_ -= stopwatch.seconds() + cost.seconds(1);
+      if (!is_ready) continue;
+      // The drafter's confidence decides how deep it goes, and not the average that chose it.
+      if (!is_best || !cost.is_known()) order.depth = 1;
+      order.wants_more = [this, plan, &cost, &track, choice](const Proposal& so_far) {
+        return is_worth_extending(plan, steps_, cost, track.acceptance, so_far,
+                                  choice.tokens_per_second);
+      };
+      orders.push_back(std::move(order));
+      if (!is_best) continue;
+      best = choice;
+      plan.drafting_seconds += plan.drafting_share * cost.seconds(choice.depth);
+    }
+    plan.rows += best.depth;
+    plan.tokens += best.tokens;
+    room -= best.depth;
+  }
+  return orders;
+}
+
+// By now every proposal has been paid for, so only the cost of verifying it counts.
+void Speculator::choose_drafts(StepPlan plan, std::span<DraftWish> wishes, size_t room) {
+  for (DraftWish& wish : wishes) {
+    DepthChoice best;
+    for (const Speculation::Track& track : wish.speculation.tracks_) {
+      const std::vector<TokenId>& tokens = track.proposal.tokens;
+      const DepthChoice choice =
+          choose_depth(plan, steps_, nullptr, track.acceptance, track.proposal,
+                       std::min({wish.most, room, tokens.size()}));
+      if (choice.depth == 0 || choice.tokens_per_second <= best.tokens_per_second) continue;
+      best = choice;
+      wish.drafts.assign(tokens.begin(), tokens.begin() + choice.depth);
+    }
+    plan.rows += best.depth;
+    plan.tokens += best.tokens;
+    room -= best.depth;
+  }
+}
+
+void Speculator::draft(std::span<const Span> step, std::span<DraftWish> wishes, size_t room) {
+  if (wishes.empty()) return;
+  for (DraftWish& wish : wishes) {
+    for (Speculation::Track& track : wish.speculation.tracks_) track.session->follow(wish.target);
+  }
+  if (depth_) return draft_at_fixed_depth(wishes, room);
+  StepPlan plan = plan_for(step);
+  plan.drafting_share = 1 / static_cast<double>(wishes.size());
+  std::vector<DraftOrder> orders = plan_orders(plan, wishes, room);
+  const Stopwatch stopwatch;
+  propose(sources_.back(), orders);
+  plan.drafting_seconds = stopwatch.seconds();
+  hand_back(orders, wishes);
+  choose_drafts(plan, wishes, room);
+}
+
 Speculation::Speculation(Speculator& speculator, const std::string& salt, size_t prompt_tokens,
-                         const PromptMedia* media)
-    : speculator_(speculator) {
+                         const PromptMedia* media) {
   for (Speculator::Source& source : speculator.sources_) {
     tracks_.push_back({source, source.drafter->begin(salt, prompt_tokens),
                        Acceptance(*source.drafter, source.tallies)});
@@ -71,70 +201,6 @@ Speculation::Speculation(Speculator& speculator, const std::string& salt, size_t
     hidden_.blocks = source.traits.taps;
     hidden_.of_logit_rows = source.traits.taps_logit_rows;
   }
-}
-
-// Catching up on skipped tokens is not timed, because a drafter that is always used skips none.
-void Speculation::ask(Track& track, std::span<const TokenId> tokens, size_t depth, Guess guess,
-                      Review review) {
-  track.position = tokens.size();
-  if (depth > 0 && track.session->prepare(tokens)) {
-    const Stopwatch stopwatch;
-    track.proposal = track.session->propose(tokens, depth, guess);
-    if (track.source.cost && !track.proposal.tokens.empty())
-      track.source.cost->add(track.proposal.tokens.size(), stopwatch.seconds());
-  }
-  review({tokens.size()}, track.proposal.tokens);
-}
-
-// A drafter that costs nothing is always asked, and the depth is chosen from what it has found. Any
-// other is asked only if it is the best choice, or now and then to see whether it has become so.
-std::vector<TokenId> Speculation::draft(Sequence& target, std::span<const TokenId> tokens,
-                                        size_t most, Guess guess, Review review, StepPlan& plan) {
-  for (Track& track : tracks_) track.session->follow(target);
-  if (speculator_.depth_) {
-    Track& track = tracks_.back();
-    track.proposal = {};
-    most = std::min(most, *speculator_.depth_);
-    ask(track, tokens, std::min(most, track.source.traits.max_depth), guess, review);
-    track.proposal.tokens.resize(std::min(most, track.proposal.tokens.size()));
-    return track.proposal.tokens;
-  }
-
-  Track* chosen = nullptr;
-  DepthChoice best;
-  for (Track& track : tracks_) {
-    track.acceptance.judge(std::exchange(track.proposal, {}), tokens.subspan(track.position));
-    size_t limit = std::min({most, kDeepestChoice, track.source.traits.max_depth});
-    const CostLine* cost = track.source.cost ? &*track.source.cost : nullptr;
-    if (cost == nullptr) {
-      ask(track, tokens, limit, guess, review);
-      limit = std::min(limit, track.proposal.tokens.size());
-    } else if (!cost->is_known()) {
-      limit = std::min<size_t>(limit, 1);
-    }
-    const DepthChoice choice = choose_depth(plan, speculator_.steps_, cost, track.acceptance,
-                                            track.proposal.first_grade, limit);
-    if (choice.depth == 0 || choice.tokens_per_second <= best.tokens_per_second) continue;
-    chosen = &track;
-    best = choice;
-  }
-
-  if (Track& last = tracks_.back(); chosen == nullptr && last.source.cost) {
-    if (speculator_.spare_seconds_ <= 0 || last.source.traits.max_depth == 0) return {};
-    const Stopwatch stopwatch;
-    ask(last, tokens, 1, guess, review);
-    speculator_.spare_seconds_ -= stopwatch.seconds();
-  }
-  if (chosen == nullptr) return {};
-  if (chosen->source.cost) {
-    ask(*chosen, tokens, best.depth, guess, review);
-    plan.drafting_seconds += chosen->source.cost->seconds(best.depth);
-  }
-  const std::vector<TokenId>& proposed = chosen->proposal.tokens;
-  const size_t count = std::min(best.depth, proposed.size());
-  plan.rows += count;
-  plan.tokens += count > 0 ? best.tokens : 0;
-  return {proposed.begin(), proposed.begin() + count};
 }
 
 void Speculation::observe(std::span<const TokenId> tokens, const Span& span, size_t rows) {

@@ -11,10 +11,23 @@
 
 namespace lockstep {
 
+class Speculation;
+
+// One request's wish for drafts in a step.
+struct DraftWish {
+  Speculation& speculation;
+  DraftClient& client;
+  Sequence& target;                 // the request's state
+  std::span<const TokenId> tokens;  // its prompt and its output so far
+  size_t most;
+  std::vector<TokenId> drafts;  // the result
+};
+
 // What all of an engine's requests share.
 class Speculator {
  public:
-  // At most one of the drafters has taps. With a `depth` there is only one, which always gets it.
+  // Only the last of the drafters may have weights. With a `depth` there is only one, which always
+  // gets it.
   Speculator(std::vector<std::unique_ptr<Drafter>> drafters, std::optional<size_t> depth);
 
   // These three never change, so any thread may call them.
@@ -25,7 +38,8 @@ class Speculator {
 
   void load(const DraftSetting& setting);
 
-  [[nodiscard]] static StepPlan plan_for(std::span<const Span> step);
+  // Fills in the drafts of one step's wishes, which may have `room` in all.
+  void draft(std::span<const Span> step, std::span<DraftWish> wishes, size_t room);
   void time_step(std::span<const Span> step, double seconds);
 
  private:
@@ -34,27 +48,28 @@ class Speculator {
   struct Source {
     std::unique_ptr<Drafter> drafter;
     DrafterTraits traits;
-    std::optional<CostLine> cost;
+    std::optional<CostCurve> cost;
     Acceptance::Tallies tallies{};
   };
 
+  static void propose(Source& source, std::span<DraftOrder> orders);
+  static void hand_back(std::span<DraftOrder> orders, std::span<DraftWish> wishes);
+  void draft_at_fixed_depth(std::span<DraftWish> wishes, size_t room);
+  std::vector<DraftOrder> plan_orders(StepPlan plan, std::span<DraftWish> wishes, size_t room);
+  void choose_drafts(StepPlan plan, std::span<DraftWish> wishes, size_t room);
+
   std::vector<Source> sources_;
   std::optional<size_t> depth_;
-  CostLine steps_;
+  CostCurve steps_;
   double spare_seconds_ = 0;  // for finding out whether a drafter that has not paid now would
 };
 
 // One request's part. `tokens` are always its prompt and its output so far.
 class Speculation {
  public:
-  using Review = FunctionRef<void(Position, std::vector<TokenId>&)>;
-
   Speculation(Speculator& speculator, const std::string& salt, size_t prompt_tokens,
               const PromptMedia* media = nullptr);
 
-  // At most `most` tokens to verify, which are added to `plan`. `target` is the request's state.
-  std::vector<TokenId> draft(Sequence& target, std::span<const TokenId> tokens, size_t most,
-                             Guess guess, Review review, StepPlan& plan);
   // What the request's spans must ask of the target; null if no drafter reads hidden states.
   HiddenStates* wanted_hidden() { return hidden_.blocks.empty() ? nullptr : &hidden_; }
   // After a step, which has kept the first `rows` of the request's span.
@@ -62,6 +77,8 @@ class Speculation {
   void finish(std::span<const TokenId> tokens);
 
  private:
+  friend class Speculator;
+
   struct Track {
     Speculator::Source& source;
     std::unique_ptr<DraftSession> session;
@@ -70,10 +87,6 @@ class Speculation {
     size_t position = 0;
   };
 
-  static void ask(Track& track, std::span<const TokenId> tokens, size_t depth, Guess guess,
-                  Review review);
-
-  Speculator& speculator_;
   std::vector<Track> tracks_;
   HiddenStates hidden_;
 };

@@ -26,7 +26,7 @@ class Host {
 
   // Engines that leave the number open take turns on one pool. A program divides the cores among
   // its engines by giving each a number, or an affinity mask, and each then gets a pool of its own.
-  std::shared_ptr<ThreadPool> threads(std::optional<size_t> count);
+  virtual std::shared_ptr<ThreadPool> threads(std::optional<size_t> count);
   MemoryLedger& ledger() { return ledger_; }
   // Each engine has its own back end, which its drafters use too.
   virtual std::shared_ptr<Backend> make_backend(Isa isa, std::shared_ptr<ThreadPool> pool);

@@ -1,7 +1,9 @@
 #include "engine/loading/open_drafters.h"
 
+#include "base/message_text.h"
 #include "engine/loading/model_text.h"
 #include "engine/loading/open_model.h"
+#include "engine/loading/small_drafter.h"
 
 namespace lockstep {
 namespace {
@@ -19,23 +21,12 @@ std::unique_ptr<Drafter> find_own_head(const Checkpoint& checkpoint, const Model
   return make_mtp_drafter(plan_mtp_head(apart, target), target);
 }
 
-// A drafter needs no tokenizer, but one that it has must agree. GGUF pads its list of tokens.
-void require_same_tokens(const Checkpoint& checkpoint, const Tokenizer& target) {
-  std::optional<Tokenizer> own;
+// A drafter needs no tokenizer, but one that it has must agree.
+std::optional<Tokenizer> tokenizer_if_any(const Checkpoint& checkpoint) {
   try {
-    own = load_tokenizer(checkpoint);
+    return load_tokenizer(checkpoint);
   } catch (const Error&) {
-    return;
-  }
-  for (size_t index = 0; index < std::min(own->size(), target.size()); ++index) {
-    const TokenId token = token_at(index);
-    const std::string_view ours = own->spelling(token);
-    const std::string_view theirs = target.spelling(token);
-    if (ours == theirs || ours.empty() || theirs.empty()) continue;
-    if (own->is_special(token) && target.is_special(token)) continue;
-    if (own->bytes(token) == target.bytes(token)) continue;
-    fail(ErrorKind::kInvalidArgument, "the drafter's token {} is {}, but the model's is {}", index,
-         excerpt(ours), excerpt(theirs));
+    return std::nullopt;
   }
 }
 
@@ -55,7 +46,9 @@ std::unique_ptr<Drafter> open_named_drafter(const std::string& name, const Model
     return make_block_drafter(plan_block_drafter(*checkpoint, target));
   Model model = plan_model(*checkpoint, target.options, target.weights->backend());
   require_fit("vocabulary", model.vocabulary, target.vocabulary);
-  if (tokenizer != nullptr) require_same_tokens(*checkpoint, *tokenizer);
+  if (const std::optional<Tokenizer> own = tokenizer_if_any(*checkpoint);
+      own && tokenizer != nullptr)
+    require_same_tokens(*own, *tokenizer);
   return make_model_drafter(std::move(model));
 }
 
@@ -81,7 +74,7 @@ std::unique_ptr<Drafter> open_learned_drafter(const std::string& name, const Che
 std::vector<std::unique_ptr<Drafter>> open_drafters(const EngineOptions& options,
                                                     const Checkpoint& checkpoint,
                                                     const Model& target, const Tokenizer* tokenizer,
-                                                    const HubRequest& request) {
+                                                    size_t spare_bytes, const HubRequest& request) {
   const std::string& name = options.draft;
   if (options.draft_depth > kMaxDraftDepth) {
     fail(ErrorKind::kInvalidArgument, "expected a draft depth of at most {}, found {}",
@@ -100,6 +93,18 @@ std::vector<std::unique_ptr<Drafter>> open_drafters(const EngineOptions& options
   }
   std::vector<std::unique_ptr<Drafter>> drafters;
   if (options.draft_depth == 0) return drafters;
+  // A fixed depth could not leave out a model that turns out not to pay.
+  if (name == "auto" && !learned && !options.draft_depth && tokenizer != nullptr) {
+    if (std::optional<SmallDrafter> found =
+            find_small_drafter(checkpoint, target, *tokenizer, spare_bytes)) {
+      if (request.notice) {
+        request.notice(
+            fmt::format("{} drafts for this model, in {} more memory; --draft ngram leaves it out",
+                        printable(found->name), format_bytes(found->model.weights->bytes())));
+      }
+      learned = make_model_drafter(std::move(found->model));
+    }
+  }
   // Only a depth that adapts can choose between two.
   if (name == "ngram" || (name == "auto" && !(learned && options.draft_depth)))
     drafters.push_back(make_ngram_drafter());

@@ -129,11 +129,12 @@ std::string Job::text_of(std::string_view decoded) {
 
 void Job::send(Update update) {
   channel_->send(std::move(update));
-  if (request_.on_update) request_.on_update();
+  if (request_.on_update) ++untold_updates_;
 }
 
 void Job::report_progress(Position end) {
   if (!prompt_seconds_) send({.prompt_tokens_done = end.index});
+  for (; untold_updates_ > 0; --untold_updates_) request_.on_update();
 }
 
 // A job that has failed closes without allocating, since memory may have run out.

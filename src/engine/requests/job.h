@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/stopwatch.h"
+#include "engine/drafting/drafter.h"
 #include "engine/images/vision.h"
 #include "engine/requests/channel.h"
 #include "engine/requests/job_setting.h"
@@ -26,7 +27,7 @@ struct JobImages {
   const Tower* tower = nullptr;
 };
 
-class Job {
+class Job final : public DraftClient {
  public:
   // `request` is valid, and has a seed and the checkpoint's defaults. `setting` outlives the job.
   Job(Request request, const JobSetting& setting, std::optional<GroupId> group = {},
@@ -49,15 +50,20 @@ class Job {
   void count_tower_pass() { ++tower_passes_; }
   // How many tokens may still follow the next one.
   [[nodiscard]] size_t room_for_drafts() const;
-  // What it would sample from a drafter's logits, with the same noise; nothing if all are banned.
-  std::optional<TokenId> guess(std::span<const float> logits, Position position);
-  void review(Position position, std::vector<TokenId>& drafts);
+  std::optional<TokenId> guess(std::span<const float> logits, Position position) override;
+  void review(Position position, std::vector<TokenId>& drafts) override;
+  [[nodiscard]] std::span<const TokenId> prediction() const override { return request_.prediction; }
+  std::vector<TokenId> forced_tokens(size_t most) override {
+    return guide_ ? guide_->forced_tokens(most) : std::vector<TokenId>();
+  }
   // Before each step: the drafts that follow its token, which stay valid during that step.
   void expect(std::span<const TokenId> drafts);
   [[nodiscard]] size_t accepted_drafts() const { return accepted_; }
 
-  // Never throws: a failure ends the job. Rows after a rejected draft are ignored.
+  // Never throws: a failure ends the job. Rows after a rejected draft are ignored. Any thread
+  // may call it, unless the request has `on_logits`.
   void take(const LogitsRow& row);
+  // After each step, on the engine's thread. It also tells the owner of what take() has sent.
   void report_progress(Position end);
 
   // The token that take() has chosen, if any, for the next step to compute.
@@ -88,6 +94,7 @@ class Job {
   std::optional<TokenId> next_token_;
   std::optional<FinishReason> reason_;
   std::exception_ptr failure_;
+  size_t untold_updates_ = 0;
   size_t output_tokens_ = 0;
   size_t tower_passes_ = 0;
   Stopwatch stopwatch_;

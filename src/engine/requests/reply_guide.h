@@ -7,6 +7,7 @@
 
 #include "engine/requests/job_setting.h"
 #include "engine/sampling/sampler.h"
+#include "text/grammar/matching/forced_text.h"
 #include "text/grammar/matching/matcher.h"
 #include "text/reply/reading/reasoning_watch.h"
 #include "text/reply/reply_format.h"
@@ -21,6 +22,8 @@ class ReplyGuide {
   TokenId choose(Sampler& sampler, std::span<const float> logits, Position position);
   // Takes the text that a chosen token completed, and returns how much of it precedes the answer.
   size_t read(std::string_view text);
+  // At most `most` tokens that spell text which must come next. The model may spell it otherwise.
+  std::vector<TokenId> forced_tokens(size_t most);
 
   // Whether a grammar allows no more text.
   [[nodiscard]] bool is_finished() const { return grammar_ && !grammar_->can_continue(); }
@@ -36,9 +39,11 @@ class ReplyGuide {
   const TokenIndex* index_ = nullptr;
   std::optional<GrammarMatcher> grammar_;
   std::vector<uint64_t> allowed_;
+  std::optional<ForcedText> forced_text_;  // made when drafts first ask
+  std::string unread_;                     // what it has yet to accept
   ReasoningWatch watch_;
   std::vector<TokenId> closing_tokens_;  // the tokens that end the reasoning
-  size_t forced_tokens_ = 0;             // how many of them have been forced
+  size_t closed_tokens_ = 0;             // how many of them have been forced
   size_t tokens_ = 0;
   size_t budget_spent_ = 0;
   size_t reasoning_tokens_ = 0;

@@ -44,9 +44,11 @@ void add_numeric_flags(Flags& flags, EngineOptions& options) {
   flags.group("Numeric settings, which change the logits");
   flags.choice<Quant>("--quant", options.quant, kQuantNames,
                       "Quantise the weights as they load [none]");
-  flags.choice<KvType>("--kv", options.kv, kKvNames, "The type of cached keys and values [f16]");
+  flags.choice<KvType>("--kv", options.kv, kKvNames,
+                       "The type of cached keys and values; int8 also speeds up attention [f16]");
   flags.choice<Activations>("--activations", options.activations, kActivationNames,
-                            "What quantised weights are multiplied by [int8]");
+                            "What quantised weights are multiplied by; bf16 keeps int8 for them, "
+                            "and also rounds for float weights [int8]");
 }
 
 void add_device_flags(Flags& flags, EngineOptions& options) {

@@ -14,8 +14,8 @@ namespace lockstep {
 
 // In the order of the enumerators.
 inline constexpr std::string_view kQuantNames[] = {"none", "q8_0", "q4_0"};
-inline constexpr std::string_view kActivationNames[] = {"int8", "f32"};
-inline constexpr std::string_view kKvNames[] = {"f16", "f32", "q8_0"};
+inline constexpr std::string_view kActivationNames[] = {"int8", "f32", "bf16"};
+inline constexpr std::string_view kKvNames[] = {"f16", "f32", "q8_0", "int8"};
 
 // Decimal digits.
 uint64_t parse_whole(std::string_view flag, std::string_view text, uint64_t low, uint64_t high);

@@ -12,6 +12,9 @@
 namespace lockstep {
 namespace {
 
+// For a matrix that neither --quant nor --activations bf16 rounds.
+constexpr std::optional<Quant> kAsStored;
+
 // Quantising never makes a tensor larger than it is stored. FP8 is the exception: Q8_0 is a little
 // larger, but takes int8 activations.
 WeightType loaded_type(const StoredTensor& tensor, const RowOrder& order, Quant quant) {
@@ -52,7 +55,8 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const ModelOptions& opt
 ModelBuilder ModelBuilder::for_tower(const Checkpoint& checkpoint, Settings settings,
                                      const Model& text, std::shared_ptr<Backend> backend) {
   ModelOptions options = text.options;
-  options.kv = KvType::kF32;
+  // A tower keeps no keys, so only the type that makes attention faster is worth rounding them to.
+  if (options.kv != KvType::kInt8) options.kv = KvType::kF32;
   return {checkpoint, std::move(settings), options, std::move(backend), nullptr, false};
 }
 
@@ -114,13 +118,17 @@ const StoredTensor& ModelBuilder::take(const std::string& name, const std::vecto
   return stored;
 }
 
-Linear& ModelBuilder::add_matrix(const StoredTensor& stored, const MatrixShape& shape, Quant quant,
-                                 std::vector<float> bias) {
-  const WeightType type = loaded_type(stored, shape.order, quant);
-  const bool takes_int8 = is_quantised(type) && model_.options.activations == Activations::kInt8;
-  Linear& linear = model_.weights->add_matrix(stored, shape.order,
-                                              {type, shape.outputs, shape.inputs, takes_int8},
-                                              std::move(bias), model_.layers.size());
+Linear& ModelBuilder::add_matrix(const StoredTensor& stored, const MatrixShape& shape,
+                                 std::optional<Quant> quant, std::vector<float> bias) {
+  const Activations activations = model_.options.activations;
+  Matrix matrix = {loaded_type(stored, shape.order, quant.value_or(Quant::kNone)), shape.outputs,
+                   shape.inputs};
+  matrix.takes_int8 = is_quantised(matrix.type) && activations != Activations::kF32;
+  matrix.takes_bfloat =
+      quant && activations == Activations::kBF16 && info_of(matrix.type).block_values == 1;
+  if (matrix.takes_bfloat) matrix.type = WeightType::kBF16;
+  Linear& linear = model_.weights->add_matrix(stored, shape.order, matrix, std::move(bias),
+                                              model_.layers.size());
   if (settings_.is_gguf()) scales_.add(stored, shape.order, linear);
   return linear;
 }
@@ -171,7 +179,7 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
   if (is_tied) {
     model_.token_embedding = {.shared = &model_.head->matrix};
   } else if (table.fp8) {  // as a table, it could not leave its file
-    const Linear& own = add_matrix(table, {model_.vocabulary, model_.width}, Quant::kNone);
+    const Linear& own = add_matrix(table, {model_.vocabulary, model_.width}, kAsStored);
     model_.token_embedding = {.shared = &own.matrix};
   } else {
     model_.token_embedding = model_.weights->add_table(table);
@@ -188,7 +196,7 @@ void ModelBuilder::add_answer_rows(const StoredTensor& head) {
   model_.readout->poolings = {Pooling::kLast};
   model_.readout->is_difference = tokens.size() == 2;
   model_.readout->steps = {
-      {&add_matrix(head, {tokens.size(), model_.width, {.listed = tokens}}, Quant::kNone)}};
+      {&add_matrix(head, {tokens.size(), model_.width, {.listed = tokens}}, kAsStored)}};
 }
 
 void ModelBuilder::borrow_embedding_and_head(const Model& target, std::string prefix) {
@@ -220,7 +228,7 @@ const Linear* ModelBuilder::linear(const Name& name, const MatrixShape& shape, B
 const Linear* ModelBuilder::exact_linear(const Name& name, const MatrixShape& shape, Bias bias) {
   return &add_matrix(
       take(full_name(name, ".weight"), {shape.outputs, shape.inputs}, Packed::kAccepted), shape,
-      Quant::kNone, read_bias(name, shape, bias));
+      kAsStored, read_bias(name, shape, bias));
 }
 
 const Linear* ModelBuilder::flat_linear(const Name& name, const std::vector<size_t>& extents,
@@ -231,7 +239,7 @@ const Linear* ModelBuilder::flat_linear(const Name& name, const std::vector<size
     fail(ErrorKind::kUnsupported, "tensor '{}' is quantised, which a convolution may not be", full);
   const MatrixShape shape = {extents[0], element_count(full, extents) / extents[0]};
   stored.shape = {shape.outputs, shape.inputs};
-  return &add_matrix(stored, shape, Quant::kNone, read_bias(name, shape, bias));
+  return &add_matrix(stored, shape, kAsStored, read_bias(name, shape, bias));
 }
 
 const Linear* ModelBuilder::stacked_linear(const Name& name, size_t index, size_t count,

@@ -116,8 +116,8 @@ class ModelBuilder {
   enum class Packed { kRefused, kAccepted };
   const StoredTensor& take(const std::string& name, const std::vector<size_t>& shape,
                            Packed packed = Packed::kRefused);
-  Linear& add_matrix(const StoredTensor& stored, const MatrixShape& shape, Quant quant,
-                     std::vector<float> bias = {});
+  Linear& add_matrix(const StoredTensor& stored, const MatrixShape& shape,
+                     std::optional<Quant> quant, std::vector<float> bias = {});
   std::vector<float> read_bias(const Name& name, const MatrixShape& shape, Bias bias);
 
   void add_answer_rows(const StoredTensor& head);

@@ -66,7 +66,7 @@ PanelRows StoredMatrix::read_columns(size_t panel, std::vector<std::byte>& scrat
   values.resize(matrix_.inputs);
   for (size_t i = 0; i < columns.count; ++i) {
     columns.rows[i] = &scratch[i * room];
-    if (matrix_.type == type) continue;
+    if (matrix_.type == type && !matrix_.takes_bfloat) continue;
     decode_row(type, columns.rows[i], values);
     quantise_row(matrix_.type, values, &scratch[i * room]);
   }
@@ -79,7 +79,7 @@ PanelRows StoredMatrix::read(size_t panel, std::vector<std::byte>& scratch) cons
   const size_t row_bytes = stored_bytes(stored_type, matrix_.inputs);
   const size_t room = std::max(row_bytes, stored_bytes(matrix_.type, matrix_.inputs));
   const size_t count = std::min(kPanelRows, matrix_.outputs - panel * kPanelRows);
-  const bool converts = matrix_.type != stored_type;
+  const bool converts = matrix_.type != stored_type || matrix_.takes_bfloat;
   const bool is_scattered = stored_.packed || stored_.fp8 || !stored_.exponents.empty();
   if (is_scattered || order_.transposed || converts) {
     scratch.resize(std::max(scratch.size(), count * room));

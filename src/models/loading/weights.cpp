@@ -173,6 +173,13 @@ bool Weights::needs_files() const {
          std::ranges::any_of(tables_, &TableEntry::stays_in_file);
 }
 
+size_t Weights::bytes_outside_experts() const {
+  size_t total = 0;
+  for (const Entry& entry : matrices_)
+    total += experts_.contains(&entry.linear) ? 0 : entry.linear.matrix.bytes();
+  return total;
+}
+
 size_t Weights::table_bytes() const {
   size_t total = 0;
   for (const TableEntry& table : tables_) total += table.stays_in_file ? 0 : table.rows.size();

@@ -62,6 +62,7 @@ class Weights {
   void require_unchanged() const { lockstep::require_unchanged(files_); }
 
   [[nodiscard]] size_t bytes() const;
+  [[nodiscard]] size_t bytes_outside_experts() const;  // of the matrices alone
   // Of the panels that load() makes in the back end and on the host, and of the matrices that it
   // leaves in their files.
   [[nodiscard]] size_t resident_bytes() const { return bytes_in(Home::kBackend); }

@@ -6,6 +6,7 @@
 #include "server/routes/generation_fields.h"
 #include "server/routes/openai_common.h"
 #include "server/routes/response_tools.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace lockstep::server {
 namespace {
@@ -135,6 +136,29 @@ class ChatWriter : public ChunkWriter {
   std::vector<Choice> choices_;
 };
 
+// A prediction changes only the speed, so one that cannot be used is passed over and not refused.
+std::vector<TokenId> read_prediction(const JsonField& prediction, Dispatcher& dispatcher) {
+  if (!prediction) return {};
+  const Engine& engine = dispatcher.engine();
+  try {
+    const JsonField content = prediction["content"];
+    std::string text = content.is_text() ? content.text() : "";
+    for (const JsonField& part : content.is_text() ? std::vector<JsonField>() : content.items())
+      text += part["text"].text();
+    std::vector<TokenId> tokens = engine.tokenizer().encode(text, {engine.limits().context_tokens});
+    std::erase_if(tokens,
+                  [&](TokenId token) { return index_of(token) >= engine.limits().vocabulary; });
+    return tokens;
+  } catch (const TooManyTokens&) {
+    dispatcher.advise(Advice::kPrediction,
+                      "a prediction is longer than the context, and is not used");
+  } catch (const std::runtime_error& error) {
+    dispatcher.advise(Advice::kPrediction,
+                      fmt::format("a prediction is not used: {}", error.what()));
+  }
+  return {};
+}
+
 }  // namespace
 
 Conversation read_chat(const Call& call) {
@@ -170,6 +194,7 @@ Conversation read_chat(const Call& call) {
 http::Response chat_completions(const Call& call) {
   const JsonField& body = call.body;
   Request request = read_chat(call).take_request();
+  request.prediction = read_prediction(body["prediction"], call.dispatcher);
   const std::optional<size_t> top = body["top_logprobs"].whole(0, kMaxTopLogprobs);
   const bool has_logprobs = body["logprobs"].flag().value_or(top > 0);
   if (has_logprobs) request.top_logprobs = top.value_or(0);

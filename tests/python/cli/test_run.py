@@ -169,6 +169,17 @@ def test_a_profile_counts_the_work_of_each_operation(lockstep, talker):
     assert re.search(r"\nmlp( +[\d.]+%?){5}\n", lockstep.output("bench", talker, *flags))
 
 
+def test_a_profile_projects_to_more_threads_and_says_that_it_is_one(lockstep, talker):
+    words = ["bench", talker, "--prompt", 100, "--generate", 3, "--repeat", 1, "--profile"]
+    rows = lockstep.json(*words)["projection"]
+    expected = [(name, threads) for threads in (16, 64) for name in ("prefill", "decode")]
+    assert [(row["exercise"], row["threads"]) for row in rows] == expected
+    assert all(0 < row["serial_seconds"] < row["projected_seconds"] for row in rows)
+    assert all(row["tasks"] > row["jobs"] > 0 for row in rows)
+    assert "not a measurement" in lockstep.output(*words)
+    assert "projection" not in lockstep.json(*words, "--no-projection")
+
+
 def test_bench_leaves_out_what_it_did_not_measure(lockstep, talker):
     assert lockstep.json("bench", talker, "--prompt", 0)["prefill_tokens_per_second"] is None
     table = lockstep.output("bench", talker, "--prompt", 0)

@@ -193,7 +193,7 @@ class TestUnsupported:
         assert_refused(run(gguf), UNSUPPORTED, gguf, "'longrope'")
 
 
-@pytest.mark.parametrize("numerics", ["none f32", "none f16", "q8_0 q8_0", "q4_0 f16"])
+@pytest.mark.parametrize("numerics", ["none f32", "none f16", "q8_0 q8_0", "q4_0 f16", "none int8"])
 @pytest.mark.parametrize("part", ["mlp.up_proj", "self_attn.k_proj", "self_attn.v_proj"])
 def test_a_nan_weight_fails_the_request(lockstep, run, own_talker, tmp_path, part, numerics):
     name, (quant, kv) = f"model.layers.1.{part}.weight", numerics.split()

@@ -33,3 +33,8 @@ def test_logits_are_close_to_those_of_transformers(lockstep, smolvlm, tmp_path):
     flags = ["--kv", "f32", "--image-tokens", 192, *image_flags(tmp_path, [picture])]
     logits = lockstep.logits(smolvlm, inputs["input_ids"][0].tolist(), *flags)
     assert relative_error(logits, reference) < TOLERANCE
+
+    flags[1] = "int8"  # which the tower then uses too
+    rounded = lockstep.logits(smolvlm, inputs["input_ids"][0].tolist(), *flags)
+    exact, found = (torch.tensor(each[-12:]).log_softmax(-1) for each in (reference, rounded))
+    assert (exact.exp() * (exact - found)).sum(-1).mean() < 0.001

@@ -66,7 +66,7 @@ def test_it_is_close_to_float64_and_the_same_among_other_queries(shape, kind, co
     assert_same_bits(found, attention(*arrays, **extras, threads=3)[:, -count:])
 
 
-@pytest.mark.parametrize("kv", ["f32", "f16", "q8_0"])
+@pytest.mark.parametrize("kv", ["f32", "f16", "q8_0", "int8"])
 def test_a_set_of_keys_gives_the_same_bits_however_it_is_said(isa, kv):
     arrays, extras = draw("odd", "unsorted", 7)
     mask = np.zeros((7, KEYS), bool)
@@ -74,7 +74,7 @@ def test_a_set_of_keys_gives_the_same_bits_however_it_is_said(isa, kv):
     found = attention(*arrays, **extras, kv=kv, isa=isa)
     assert_same_bits(found, attention(*arrays, mask=mask, kv=kv))
     assert_same_bits(found, attention(*arrays, np.arange(KEYS), mask, kv=kv))
-    bound = {"f32": 1e-5, "f16": 2e-3, "q8_0": 3e-2}[kv]
+    bound = {"f32": 1e-5, "f16": 2e-3, "q8_0": 3e-2, "int8": 3e-2}[kv]
     assert np.linalg.norm(found - plain_loop(*arrays, **extras)) < bound * np.linalg.norm(found)
 
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from support.checkpoints import prompt_for
-from support.program import assert_same_bits
+from support.program import assert_same_bits, relative_error
 
 LENGTH = 600
 SETUPS = [
@@ -75,10 +75,19 @@ def test_instruction_set_changes_no_bit(lockstep, tiny, isa, name, numerics):
 
 
 @pytest.mark.parametrize("name", ["llama-ungrouped", "qwen3", "gpt2"])
-@pytest.mark.parametrize("kv", ["f16", "f32", "q8_0"])
+@pytest.mark.parametrize("kv", ["f16", "f32", "q8_0", "int8"])
 def test_instruction_set_changes_no_bit_at_odd_sizes(lockstep, tiny, isa, name, kv):
     common = [tiny(name), prompt_for(name), "--kv", kv]
     assert_same_bits(lockstep.logits(*common, "--isa", isa), lockstep.logits(*common))
+
+
+@pytest.mark.parametrize("name", ["llama-ungrouped", "gpt2", "qwen3_moe", "deepseek_v3"])
+def test_bfloat16_activations_are_the_same_on_every_path(lockstep, tiny, isa, name):
+    plain = [tiny(name), prompt_for(name)]
+    expected = lockstep.logits(*plain, "--activations", "bf16")
+    others = ["--isa", isa, "--chunk", 3, "--weight-ram", "1K"]
+    assert_same_bits(lockstep.logits(*plain, "--activations", "bf16", *others), expected)
+    assert 0 < relative_error(expected, lockstep.logits(*plain)) < 2**-4
 
 
 @pytest.mark.parametrize("quant", ["none", "q4_0"])

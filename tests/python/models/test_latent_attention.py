@@ -183,7 +183,9 @@ def test_deepseek_v2_is_refused(lockstep, tmp_path, is_stated):
     assert_refused(result, UNSUPPORTED, "V2")
 
 
-@pytest.mark.parametrize(("kv", "layer_bytes"), [("f32", 2304), ("f16", 1152), ("q8_0", 612)])
+@pytest.mark.parametrize(
+    ("kv", "layer_bytes"), [("f32", 2304), ("f16", 1152), ("q8_0", 612), ("int8", 584)]
+)
 def test_a_token_s_latent_vector_is_held_and_stored_once(lockstep, tiny, tmp_path, kv, layer_bytes):
     model = tiny("deepseek_v3-wide")
     assert lockstep.json("info", model, "--kv", kv)["kv_bytes_per_token"] == 2 * layer_bytes

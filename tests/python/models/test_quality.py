@@ -48,6 +48,11 @@ def test_mean_kl_is_level_with_llama_cpp(lockstep, smollm2, references, quant, k
     assert 0 < ours.mean <= LARGEST_RATIO * row["llama_cpp"]["mean"]
 
 
+@pytest.mark.parametrize("flags", [["--kv", "int8"], ["--activations", "bf16"]], ids=" ".join)
+def test_faster_arithmetic_costs_a_kl_below_a_thousandth(lockstep, smollm2, references, flags):
+    assert 0 < quality.measure_lockstep(lockstep.path, smollm2, references, flags).mean < 0.001
+
+
 def test_divergence_runs_from_the_reference_to_the_candidate():
     p, q = np.float32([[0.5, 0.25, 0.25]]), np.float32([[0.1, 0.2, 0.7]])
     divergences = quality.Reference([0, 1], np.log(p)).divergences(np.log(q) + 3)

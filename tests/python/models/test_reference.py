@@ -63,10 +63,10 @@ def test_legacy_rope_scaling_is_understood(lockstep, tiny, tmp_path, name, type_
     assert relative_error(logits, reference_logits(name)) < TOLERANCE
 
 
-@pytest.mark.parametrize(("kv", "tolerance"), [("f16", 2**-8), ("q8_0", 2**-4)])
+@pytest.mark.parametrize(("kv", "tolerance"), [("f16", 2**-8), ("q8_0", 2**-4), ("int8", 2**-4)])
 @pytest.mark.parametrize("name", WIDE)
 def test_rounded_keys_and_values_stay_near_float32(lockstep, tiny, name, kv, tolerance):
-    """The bound is eight steps of the type: 2^-11 for f16, and 2^-7 of a block for q8_0."""
+    """The bound is eight steps of the type: 2^-11 for f16, and 2^-7 of a block for the others."""
     logits = lockstep.logits(tiny(name), prompt_for(name), "--kv", kv)
     assert relative_error(logits, reference_logits(name)) < tolerance
 

@@ -25,7 +25,7 @@ def stop(server):
     assert server.process.wait() == 0
 
 
-@pytest.mark.parametrize("kv", ["f16", "q8_0"])
+@pytest.mark.parametrize("kv", ["f16", "q8_0", "int8"])
 @pytest.mark.parametrize(
     "name", ["llama", "gpt2", "gemma3", "qwen3_5", "nemotron_h", "qwen4_exp", "deepseek_v3"]
 )

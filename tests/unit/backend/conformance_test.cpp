@@ -4,6 +4,7 @@
 #include "backend/conformance/suite.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
+#include "base/projected_pool.h"
 #include "support/each_isa.h"
 #include "support/protected_backend.h"
 
@@ -20,6 +21,13 @@ TEST_P(CpuBackend, Conforms) {
         difference(check, *make_cpu_backend(GetParam(), std::make_shared<ThreadPool>(threads))),
         "");
   }
+}
+
+// Many threads get strips of panels, larger batches of experts, and experts side by side.
+TEST(Conformance, HoldsWithTheWorkCutForManyThreads) {
+  for (const Check& check : all_checks())
+    EXPECT_EQ(difference(check, *make_cpu_backend(best_isa(), std::make_shared<ProjectedPool>(24))),
+              "");
 }
 
 // This also shows that the suite itself reads a back end's memory only by downloading it.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/kv_store.h"
 #include "backend/cpu/self_check.h"
 #include "numerics/visibility.h"
 #include "support/each_isa.h"
@@ -103,7 +104,7 @@ TEST_P(Attending, NoKeysGivePositiveZeros) {
 }
 
 TEST_P(Attending, WhatIsNotFiniteFailsItsOwnRowAndIsStoredFinite) {
-  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
+  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0, KvType::kInt8}) {
     Bench bench(GetParam(), type, 4, 1, 1);
     const std::vector<float> zeros(4);
     const std::vector<float> own =
@@ -121,8 +122,11 @@ TEST_P(Attending, IsCloseToFloat64AndEqualHoweverItIsCut) {
   const std::vector<float> keys = source.random_floats(kTokens * kWidth, 1.5f);
   const std::vector<float> values = source.random_floats(kTokens * kWidth, 1);
 
-  for (const auto& [type, tolerance] :
-       {std::pair(KvType::kF32, 2e-6), {KvType::kF16, 3e-3}, {KvType::kQ8_0, 3e-2}}) {
+  // int8 rounds the queries too, which adds as much error again to a score as q8_0's keys do.
+  for (const auto& [type, tolerance] : {std::pair(KvType::kF32, 2e-6),
+                                        {KvType::kF16, 3e-3},
+                                        {KvType::kQ8_0, 3e-2},
+                                        {KvType::kInt8, 3e-2 * std::numbers::sqrt2}}) {
     const std::vector<float> whole = Bench(GetParam(), type, kWidth, kGroup, 1)
                                          .attend(0, queries, keys, values, causal(0, kTokens));
     for (size_t query = 0; query < kTokens * kGroup; query += 17) {
@@ -152,6 +156,33 @@ TEST_P(Attending, IsCloseToFloat64AndEqualHoweverItIsCut) {
           << rows << " rows from " << start;
     }
   }
+}
+
+// One large channel would take all of a head's range if it were not spread over the others. A
+// latent head's rotary part is larger as a whole, so it has a scale of its own.
+TEST_P(Attending, Int8KeepsSmallChannelsBesideALargeOneAtEveryWidth) {
+  const auto worst_error = [&](const KvLayout& layout, size_t large, size_t first_small) {
+    std::vector<float> head = KernelComparison(kernels, 3).random_floats(layout.head_width, 1);
+    std::fill_n(head.begin(), large, 100.0f);
+    std::vector<float> key = head;
+    std::vector<float> value = head;
+    std::vector<std::byte> tile(layout.tile_bytes);
+    store_key_and_value(kernels, layout, key.data(), value.data(), tile.data(), 5);
+    const Int8Slot slot = layout.int8_value(5);
+    for (size_t i = 0; i < head.size(); ++i) {
+      value[i] = static_cast<float>(slot.quant(tile.data(), i)) *
+                 slot.scale(tile.data(), layout.split > 0 && i >= layout.split ? 1 : 0);
+    }
+    leave_stored_basis(kernels, layout, value.data());
+    float worst = 0;
+    for (size_t i = first_small; i < head.size(); ++i)
+      worst = std::max(worst, std::abs(value[i] - head[i]));
+    return worst;
+  };
+  // Without a rotation, half a step would be 100 / 254, or 0.39.
+  for (const size_t width : {64, 72, 80, 96, 128, 576})
+    EXPECT_LT(worst_error({KvType::kInt8, width}, 1, 0), 0.2) << width;
+  EXPECT_LT(worst_error({KvType::kInt8, 576, KvKind::kLatent}, 64, 64), 0.02);
 }
 
 // Wide heads in a large group fill the scratch memory within a few segments. One thread then

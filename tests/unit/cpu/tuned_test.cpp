@@ -7,6 +7,7 @@
 #include "backend/cpu/self_check.h"
 #include "backend/matrix.h"
 #include "base/memory.h"
+#include "base/platform/cpu.h"
 #include "support/each_isa.h"
 #include "support/errors.h"
 
@@ -29,6 +30,17 @@ TEST_P(Tuned, MatmulsAgreeForEveryTypeAndNumberOfTokens) {
       }
     }
   });
+}
+
+// The other tests use this CPU's tuning.
+TEST_P(Tuned, AnotherCpusTuningGivesTheSameBits) {
+  Tuning other = kernels.tuning;
+  other.few_token_prefetch =
+      other.few_token_prefetch == CacheLevel::kL1 ? CacheLevel::kL2 : CacheLevel::kL1;
+  other.uses_bfloat_dots = !other.uses_bfloat_dots && cpu_features().bfloat_dots;
+  const WeightType types[] = {WeightType::kBF16, WeightType::kQ8_0, WeightType::kQ4_0,
+                              WeightType::kQ4_K, WeightType::kQ5_K, WeightType::kQ6_K};
+  EXPECT_NO_THROW(self_check(kernel_table(GetParam(), other), types, Activations::kBF16));
 }
 
 // Each row's bytes are all alike, which reaches the extremes of every type, and each exponent of
@@ -93,7 +105,7 @@ TEST_P(Tuned, RowOperationsAgreeOnSpecialValues) {
 
 TEST_P(Tuned, AttentionAgreesForEveryWidthAndRangeOfKeys) {
   uint64_t seed = 0;
-  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0}) {
+  for (const KvType type : {KvType::kF16, KvType::kF32, KvType::kQ8_0, KvType::kInt8}) {
     for (const size_t width : {1, 6, 16, 40, 64, 80, 128, 512, 576}) {
       Random random(++seed);
       std::vector<KeyRange> causal, scattered;

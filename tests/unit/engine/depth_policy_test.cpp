@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "base/random.h"
 
 namespace lockstep {
@@ -20,7 +22,7 @@ class MadeUpEngine {
     double tokens = 0;
     for (size_t own = 0; own < 600;) {
       const StepPlan plan = {others + 1, static_cast<double>(others + 1)};
-      last_depth = choose_depth(plan, steps_, &drafting_, experience, 3, 15).depth;
+      last_depth = choose_depth(plan, steps_, &drafting_, experience, {.first_grade = 3}, 15).depth;
       Proposal proposal = {.first_grade = 3};
       for (size_t i = 0; i < last_depth; ++i)
         proposal.tokens.push_back(
@@ -51,8 +53,8 @@ class MadeUpEngine {
   double draft_cost_;
   std::unique_ptr<Drafter> drafter_ = make_ngram_drafter();
   Acceptance::Tallies tallies_{};
-  CostLine steps_{0.2};
-  CostLine drafting_{1};
+  CostCurve steps_{0.2};
+  CostCurve drafting_{1};
   Random random_{1};
 };
 
@@ -65,6 +67,32 @@ TEST(DepthPolicy, StopsWhereRowsBeginToCost) {
   MadeUpEngine engine(0.4, 0);
   engine.free_rows = 4;
   EXPECT_GT(engine.speed_up(0.85), 0.9 * (1 + 0.85 + 0.72 + 0.61));
+}
+
+TEST(DepthPolicy, FindsTheBendWhereverItIs) {
+  for (const size_t bend : {2, 6, 8, 12}) {
+    MadeUpEngine engine(0.6, 0);
+    engine.free_rows = bend;
+    engine.speed_up(0.9);
+    EXPECT_GT(engine.speed_up(0.9), 0.85 * (1 - std::pow(0.9, bend)) / 0.1) << bend;
+  }
+}
+
+TEST(DepthPolicy, AConfidentDrafterGoesOnWhereADoubtfulOneStops) {
+  CostCurve steps(0.05);
+  CostCurve drafting(1);
+  for (size_t i = 0; i < 2; ++i) {
+    steps.add(1, 1);
+    drafting.add(1, 0.1);
+  }
+  Acceptance::Tallies tallies{};
+  const std::unique_ptr<Drafter> drafter = make_ngram_drafter();
+  const auto goes_on = [&](size_t grade) {
+    const Proposal so_far = {{token_at(0), token_at(0)}, 0, {grade, grade}};
+    return is_worth_extending({1, 1}, steps, drafting, {*drafter, tallies}, so_far, 2);
+  };
+  EXPECT_TRUE(goes_on(kAllGrades - 1));
+  EXPECT_FALSE(goes_on(kFirstConfidenceGrade + 3));
 }
 
 TEST(DepthPolicy, FallsToZeroWhenDraftsAreWrongEvenAfterAGoodRequest) {
@@ -87,16 +115,23 @@ TEST(DepthPolicy, FallsAsTheBatchFills) {
   EXPECT_EQ(engine.last_depth, 0);
 }
 
+class PlainClient final : public DraftClient {
+  std::optional<TokenId> guess(std::span<const float> /*logits*/, Position /*position*/) override {
+    return std::nullopt;
+  }
+};
+
 TEST(NgramDrafter, CopiesFromTheLongestMatchAndKeepsItsPlaceAmongEqualOnes) {
   const std::unique_ptr<Drafter> drafter = make_ngram_drafter();
   const std::unique_ptr<DraftSession> session = drafter->begin("", 0);
   const auto propose = [&](std::string_view text) {
     std::vector<TokenId> tokens;
     for (const char c : text) tokens.push_back(token_at(c));
-    const auto unused = [](std::span<const float>, Position) { return std::optional<TokenId>(); };
+    PlainClient client;
+    DraftOrder order = {session.get(), &client, tokens, 4};
+    drafter->propose({&order, 1});
     std::string drafts;
-    for (const TokenId token : session->propose(tokens, 4, unused).tokens)
-      drafts += static_cast<char>(token);
+    for (const TokenId token : order.proposal.tokens) drafts += static_cast<char>(token);
     return drafts;
   };
   EXPECT_EQ(propose("a"), "");

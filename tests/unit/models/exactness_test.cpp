@@ -29,6 +29,9 @@ std::vector<TinyFamily> families() {
   std::vector<TinyFamily> all = tiny_families();
   all.push_back({"OddSizes", {.type = WeightType::kBF16, .width = 27, .hidden = 70}, KvType::kF32});
   all.push_back({"LearnedPositions", {.architecture = "gpt2", .kv_heads = 4}, KvType::kQ8_0});
+  all.push_back({"IntegerAttention", {.head_width = 24}, KvType::kInt8});
+  all.push_back({"IntegerWindows", {.architecture = "gemma3"}, KvType::kInt8});
+  all.push_back({"IntegerSparse", {.architecture = "qwen4exp"}, KvType::kInt8});
   return all;
 }
 

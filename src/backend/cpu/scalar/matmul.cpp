@@ -39,14 +39,15 @@ float block_dot(const Block* panel, size_t row, const Operand& x, size_t token, 
 
 // One chain of fused multiply-adds for each kChainInputs; the chains are added in order. Quantised
 // weights take part with their exact values.
-template <class Block>
+template <class Block, bool kRoundsInputs = false>
 float float_dot(const Block* panel, size_t row, const Operand& x, size_t token, size_t inputs) {
   float sum = 0;
   for (size_t first = 0; first < inputs; first += kChainInputs) {
     float chain = 0;
     for (size_t i = first; i < std::min(inputs, first + kChainInputs); ++i) {
       const float weight = weight_of(panel[i / Block::kValues], row, i % Block::kValues);
-      chain = std::fma(weight, x.floats[token * x.float_stride + i], chain);
+      const float input = x.floats[token * x.float_stride + i];
+      chain = std::fma(weight, kRoundsInputs ? definitions::round_to_bfloat(input) : input, chain);
     }
     sum += chain;
   }
@@ -68,6 +69,8 @@ void multiply(Panels panels, size_t inputs, const Operand& x, size_t tokens, flo
 
 void install_matmul(KernelTable& table) {
   table.quantise = quantise;
+  using BFloats = FloatLayouts<BFloat>::Panel;
+  table.multiply_bfloats = multiply<BFloats, float_dot<BFloats, true>>;
   for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {
     table.multiply_floats[type] = multiply<Panel, float_dot<Panel>>;
     if constexpr (IsQuantised<Panel>)

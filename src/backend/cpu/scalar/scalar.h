@@ -10,6 +10,7 @@ namespace lockstep::scalar {
 void install_matmul(KernelTable& table);
 void install_rows(KernelTable& table);
 void install_attention(KernelTable& table);
+void install_int8_attention(KernelTable& table);
 void install_recurrence(KernelTable& table);
 
 }  // namespace lockstep::scalar

@@ -1,24 +1,15 @@
 // Attention over one segment, for a few queries at a time: scores with a key in each lane, then
 // the softmax, then outputs with a value's element in each lane.
+#include "backend/cpu/tuned/segment.h"
 #include "backend/cpu/tuned/tuned.h"
-#include "backend/cpu/tuned/vectors.h"
 
 namespace lockstep::LOCKSTEP_ISA {
 namespace {
 
 constexpr size_t kTileQueries = 6;
-constexpr size_t kTileVectors = kTileKeys / kLanes;  // in 16 keys, or in 16 of a value's elements
-
-// A row of scores, later of softmax weights, for each query.
-using Scores = float (*)[kSegmentKeys];
 
 template <class T>
 constexpr bool kIsScaled = std::is_same_v<T, int8_t>;
-
-template <class T>
-HWY_INLINE const T* array_at(const std::byte* tile, size_t offset) {
-  return reinterpret_cast<const T*>(tile + offset);
-}
 
 HWY_INLINE float widen_scale(const Half* scale) {
   const hn::FixedTag<hwy::float16_t, 1> half;
@@ -29,7 +20,8 @@ HWY_INLINE float widen_scale(const Half* scale) {
 // Scores every key in `keys`, and some of their neighbours, which may give anything.
 template <class T, size_t kQueries>
 HWY_NOINLINE void score(const KvLayout& layout, const SegmentTiles& tiles,
-                        const SegmentQuery* queries, KeyRange keys, Scores scores) {
+                        const SegmentQuery* queries, KeyRange keys, CacheLevel level,
+                        Scores scores) {
   constexpr size_t kVectors = tile_vectors(kQueries, 4);
   constexpr size_t kKeys = kVectors * kLanes;
   const float* vectors[kQueries];
@@ -47,7 +39,7 @@ HWY_NOINLINE void score(const KvLayout& layout, const SegmentTiles& tiles,
         const T* at = array_at<T>(tile, 0) + i * kTileKeys + slot;
         // The values lie in as many bytes as the keys, and are needed next.
         if (kQueries < kTileQueries && slot == 0) {
-          prefetch<1>(at, layout.values_offset);
+          prefetch_to<1>(level, at, layout.values_offset);
         }
         if constexpr (!kIsScaled<T>) return load(at);
         const Half* scales = array_at<Half>(tile, layout.key_scales_offset);
@@ -60,29 +52,15 @@ HWY_NOINLINE void score(const KvLayout& layout, const SegmentTiles& tiles,
   }
 }
 
-// definitions::cap_score, for `keys` and some of their neighbours.
-HWY_NOINLINE void cap_scores(float* scores, KeyRange keys, float cap) {
-  const Floats one = broadcast(1.0f);
-  const Floats inverse = broadcast(1.0f / cap);
-  for (size_t key = keys.begin / kLanes * kLanes; key < keys.end; key += kLanes) {
-    const Floats raw = load(scores + key);
-    const Floats x = hn::Mul(raw, inverse);
-    const Floats power = exp(kFloats, hn::Add(x, x));
-    const Floats ratio = hn::Div(hn::Sub(power, one), hn::Add(power, one));
-    store(hn::MulAdd(ratio, broadcast(cap), hn::Mul(raw, hn::Zero(kFloats))), scores + key);
-  }
-}
-
 // Turns one query's scores into weights, and writes its largest score and its total.
 HWY_NOINLINE void softmax(float* scores, KeyRange keys, float* partial) {
-  constexpr float kHidden = -__builtin_inff();
   const size_t begin = keys.begin / kPartialSums * kPartialSums;
   const size_t end = (keys.end + kPartialSums - 1) / kPartialSums * kPartialSums;
-  for (size_t key = begin; key < keys.begin; ++key) scores[key] = kHidden;
-  for (size_t key = keys.end; key < end; ++key) scores[key] = kHidden;
+  for (size_t key = begin; key < keys.begin; ++key) scores[key] = kHiddenScore;
+  for (size_t key = keys.end; key < end; ++key) scores[key] = kHiddenScore;
 
   // Instruction sets differ in the maximum of a NaN, but then the total is NaN in any case.
-  Floats largest = broadcast(kHidden);
+  Floats largest = broadcast(kHiddenScore);
   for (size_t key = begin; key < end; key += kLanes) largest = hn::Max(largest, load(scores + key));
   largest = hn::MaxOfLanes(kFloats, largest);
 
@@ -143,22 +121,11 @@ HWY_NOINLINE void weigh_values(const KvLayout& layout, const SegmentTiles& tiles
   }
 }
 
-// From the first key that any of the queries sees to the last.
-HWY_INLINE KeyRange keys_of_any(const SegmentQuery* queries, size_t count) {
-  KeyRange any = {kSegmentKeys, 0};
-  for (size_t q = 0; q < count; ++q) {
-    const KeyRange keys = queries[q].keys;
-    if (keys.begin == keys.end) continue;
-    any = {smaller(any.begin, keys.begin), larger(any.end, keys.end)};
-  }
-  return any;
-}
-
 // Fills in the softmax weights, and starts the partials with no values.
 template <class T, size_t kQueries>
 void weigh_keys(const KvLayout& layout, const SegmentTiles& tiles, const SegmentQuery* queries,
-                float score_cap, Scores scores, float* partials) {
-  score<T, kQueries>(layout, tiles, queries, keys_of_any(queries, kQueries), scores);
+                float score_cap, CacheLevel level, Scores scores, float* partials) {
+  score<T, kQueries>(layout, tiles, queries, keys_of_any(queries, kQueries), level, scores);
   for (size_t q = 0; q < kQueries; ++q) {
     float* partial = partials + q * partial_floats(layout);
     if (score_cap != 0 && queries[q].keys.begin < queries[q].keys.end)
@@ -259,60 +226,87 @@ void add_latent_values(const KvLayout& layout, const SegmentTiles& tiles,
 
 template <class T>
 void attend_tiles(const KvLayout& layout, const SegmentTiles& tiles, const SegmentQuery* queries,
-                  size_t count, float score_cap, float* partials) {
+                  size_t count, float score_cap, CacheLevel level, float* partials) {
   const size_t stride = partial_floats(layout);
   HWY_ALIGN float scores[kSegmentQueries][kSegmentKeys];
   for_each_tile<kTileQueries>(count, [&](size_t first, auto size) {
     const Scores own = layout.is_latent ? scores + first : scores;
     float* partial = partials + first * stride;
-    weigh_keys<T, size()>(layout, tiles, queries + first, score_cap, own, partial);
+    weigh_keys<T, size()>(layout, tiles, queries + first, score_cap, level, own, partial);
     if (!layout.is_latent)
       add_values<T, size()>(layout, tiles, queries + first, own, partial, stride);
   });
   if (layout.is_latent) add_latent_values<T>(layout, tiles, queries, count, scores, partials);
 }
 
+template <CacheLevel kLevel>
 void attend_segment(const KvLayout& layout, const SegmentTiles& tiles, const SegmentQuery* queries,
                     size_t count, float score_cap, float* partials) {
   switch (layout.type) {
     case KvType::kF32:
-      return attend_tiles<float>(layout, tiles, queries, count, score_cap, partials);
+      return attend_tiles<float>(layout, tiles, queries, count, score_cap, kLevel, partials);
     case KvType::kF16:
-      return attend_tiles<Half>(layout, tiles, queries, count, score_cap, partials);
+      return attend_tiles<Half>(layout, tiles, queries, count, score_cap, kLevel, partials);
     case KvType::kQ8_0:
-      return attend_tiles<int8_t>(layout, tiles, queries, count, score_cap, partials);
+      return attend_tiles<int8_t>(layout, tiles, queries, count, score_cap, kLevel, partials);
+    case KvType::kInt8:  // attend_int8_segment() takes it
+      break;
   }
 }
 
+// The factors of kLanes queries are worked out at once.
 void merge_partials(const KvLayout& layout, float* earlier, const float* later, size_t count) {
   const size_t stride = partial_floats(layout);
+  HWY_ALIGN float factors[2][kSegmentQueries];
+  std::memset(factors, 0, sizeof factors);
+  for (size_t q = 0; q < count; ++q) {
+    if (earlier[q * stride + kPartialTotal] == 0) continue;
+    const float first = earlier[q * stride + kPartialLargest];
+    const float second = later[q * stride + kPartialLargest];
+    const float largest = first < second ? second : first;
+    factors[0][q] = first - largest;
+    factors[1][q] = second - largest;
+  }
+  for (size_t q = 0; q < count; q += kLanes) {
+    for (float* side : factors) store(exp(kFloats, load(side + q)), side + q);
+  }
   for (size_t q = 0; q < count; ++q, earlier += stride, later += stride) {
     if (later[kPartialTotal] == 0) continue;
     if (earlier[kPartialTotal] == 0) {
       std::memcpy(earlier, later, stride * sizeof(float));
       continue;
     }
-    const float first = earlier[kPartialLargest];
-    const float second = later[kPartialLargest];
-    const float largest = first < second ? second : first;
-    const Floats earlier_factor = exp(kFloats, broadcast(first - largest));
-    const Floats later_factor = exp(kFloats, broadcast(second - largest));
-    const auto combine = [&](Floats a, Floats b) LOCKSTEP_INLINE {
-      return hn::MulAdd(a, earlier_factor, hn::Mul(b, later_factor));
-    };
-    earlier[kPartialLargest] = largest;
+    if (earlier[kPartialLargest] < later[kPartialLargest])
+      earlier[kPartialLargest] = later[kPartialLargest];
     earlier[kPartialTotal] =
-        hn::GetLane(combine(broadcast(earlier[kPartialTotal]), broadcast(later[kPartialTotal])));
+        __builtin_fmaf(earlier[kPartialTotal], factors[0][q], later[kPartialTotal] * factors[1][q]);
+    const Floats earlier_factor = broadcast(factors[0][q]);
+    const Floats later_factor = broadcast(factors[1][q]);
     for (size_t i = kPartialValues; i < stride; i += kLanes) {
-      store(combine(load(earlier + i), load(later + i)), earlier + i);
+      store(hn::MulAdd(load(earlier + i), earlier_factor, hn::Mul(load(later + i), later_factor)),
+            earlier + i);
     }
   }
 }
 
 }  // namespace
 
+void cap_scores(float* scores, KeyRange keys, float cap) {
+  const Floats one = broadcast(1.0f);
+  const Floats inverse = broadcast(1.0f / cap);
+  for (size_t key = keys.begin / kLanes * kLanes; key < keys.end; key += kLanes) {
+    const Floats raw = load(scores + key);
+    const Floats x = hn::Mul(raw, inverse);
+    const Floats power = exp(kFloats, hn::Add(x, x));
+    const Floats ratio = hn::Div(hn::Sub(power, one), hn::Add(power, one));
+    store(hn::MulAdd(ratio, broadcast(cap), hn::Mul(raw, hn::Zero(kFloats))), scores + key);
+  }
+}
+
 void install_attention(KernelTable& table) {
-  table.attend_segment = attend_segment;
+  table.attend_segment = table.tuning.few_token_prefetch == CacheLevel::kL1
+                             ? attend_segment<CacheLevel::kL1>
+                             : attend_segment<CacheLevel::kL2>;
   table.merge_partials = merge_partials;
 }
 

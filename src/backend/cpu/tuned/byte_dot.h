@@ -3,7 +3,8 @@
 // A Dot sums one output in each 32-bit lane. Each step takes four weights a lane, and the same
 // four activations for all lanes. Weights come as unsigned bytes, their value plus a zero point,
 // and `offset` is what takes that out again. Steps are volatile, so that prefetches stay between
-// them.
+// them. A Dot of kByte also has add_signed(), for signed bytes in the lanes and four levels from 0
+// to 127.
 #pragma once
 
 #include "backend/cpu/tuned/vectors.h"
@@ -29,7 +30,20 @@ HWY_INLINE Ints broadcast_quad(const int8_t* quants, size_t step) {
   return broadcast_word(quad);
 }
 
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+
+// With the intrinsic, g++ copies each sum to another register and back.
+HWY_INLINE void add_products(Ints& sum, Ints unsigned_bytes, Ints signed_bytes) {
 #if defined(__AVX512VNNI__)
+  asm volatile("vpdpbusd %2, %1, %0"
+               : "+v"(sum.raw)
+               : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#else
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0"
+               : "+x"(sum.raw)
+               : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
+#endif
+}
 
 // The most tokens in a tile, and the most Dots that stay in registers.
 template <Range kRange>
@@ -47,10 +61,10 @@ struct Dot {
 
   HWY_INLINE void start(int32_t offset) { sum = broadcast_word(offset); }
   HWY_INLINE void add(Ints weights, const int8_t* quants, size_t step) {
-    // With the intrinsic, g++ copies each sum to another register and back.
-    asm volatile("vpdpbusd %2, %1, %0"
-                 : "+v"(sum.raw)
-                 : "v"(weights.raw), "v"(broadcast_quad(quants, step).raw));
+    add_products(sum, weights, broadcast_quad(quants, step));
+  }
+  HWY_INLINE void add_signed(Ints values, const int8_t* levels, size_t step) {
+    add_products(sum, broadcast_quad(levels, step), values);
   }
   [[nodiscard]] HWY_INLINE Ints finish(int32_t /*offset*/) const { return sum; }
 };
@@ -92,6 +106,11 @@ struct Dot {
     }
     asm volatile("" : "+x"(sum));  // keeps g++ from regrouping the additions, which spills them
   }
+  HWY_INLINE void add_signed(Ints values, const int8_t* levels, size_t step) {
+    const __m256i pairs = _mm256_maddubs_epi16(broadcast_quad(levels, step).raw, values.raw);
+    sum = _mm256_add_epi32(sum, add_pairs(pairs).raw);
+    asm volatile("" : "+x"(sum));
+  }
   [[nodiscard]] HWY_INLINE Ints finish(int32_t offset) const {
     if (kRange >= Range::kAround64) return Ints{sum};
     if (kRange == Range::kUpTo31) return hn::Sub(add_pairs(sum), offset_total(offset));
@@ -124,10 +143,18 @@ struct Dot {
                           : vdotq_laneq_s32(sum, w, x, 3);
     asm volatile("" : "+w"(sum));
   }
+  HWY_INLINE void add_signed(Ints values, const int8_t* levels, size_t step) {
+    add(values, levels, step);
+  }
   [[nodiscard]] HWY_INLINE Ints finish(int32_t /*offset*/) const { return Ints(sum); }
 };
 
 #endif
+
+// Signed bytes, as a Dot of kByte takes them.
+HWY_INLINE Ints with_zero_point(Ints bytes) {
+  return kByteZeroPoint == 0 ? bytes : hn::Xor(bytes, broadcast_word(0x80808080));
+}
 
 // What has been added to each weight. With 0, those of kByte are signed bytes.
 constexpr int zero_point_of(Range range) {

@@ -100,8 +100,7 @@ requires(Block::kValues == Block::kGroupValues) HWY_INLINE Floats
 }
 
 HWY_INLINE Ints read_weights(const InPanel<Q8_0Block>& block, size_t quad, size_t row) {
-  const Ints weights = word_of(block.quants, quad, row);
-  return kByteZeroPoint == 0 ? weights : hn::Xor(weights, each_byte(kByteZeroPoint));
+  return with_zero_point(word_of(block.quants, quad, row));
 }
 
 template <>

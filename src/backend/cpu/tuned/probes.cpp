@@ -63,6 +63,10 @@ size_t multiply_floats(size_t steps) {
 
 }  // namespace
 
-void install_probes(KernelTable& table) { table.probes = {read, multiply_bytes, multiply_floats}; }
+void install_probes(KernelTable& table) {
+  table.probes.read = read;
+  table.probes.multiply_bytes = multiply_bytes;
+  table.probes.multiply_floats = multiply_floats;
+}
 
 }  // namespace lockstep::LOCKSTEP_ISA

@@ -1,6 +1,6 @@
 // Quantised panels times int8 activations, a slab at a time. A few tokens take their weights
-// straight from the panel. For more, the slab is unpacked once, and stays in the L1 cache while
-// they pass.
+// straight from the panel. For more, the slabs are unpacked once, and stay in the L1 cache while
+// the tokens pass.
 #include "backend/cpu/tuned/lane_readers.h"
 #include "backend/cpu/tuned/slab.h"
 #include "backend/cpu/tuned/tuned.h"
@@ -27,12 +27,39 @@ HWY_INLINE Floats scaled_sum(const ActivationBlock& x, size_t group) {
                hn::ShiftRight<5>(hn::Neg(offset_total(x.halves_less_32[group]))));
 }
 
-// Multiplies one group of a block, for kVectors of outputs from `row`, by kTokens. Calls
-// `fetch(quad)` before each step, and `update(token, vector, add)`, which has to replace those sums
-// by `add(sums)`.
-template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block, class Fetch, class Update>
+// A tile of a panel's sums, which stay in memory unless `kInRegisters`.
+template <size_t kTokens, size_t kVectors, bool kInRegisters>
+struct HeldSums {
+  HWY_INLINE explicit HeldSums(float* first) : sums(first) {
+    if constexpr (kInRegisters)
+      held.for_each([&](Floats& sum, size_t t, size_t v) LOCKSTEP_INLINE { sum = load(at(t, v)); });
+  }
+  // Replaces a vector of sums by `add(sums)`.
+  template <class Add>
+  HWY_INLINE void update(size_t token, size_t v, const Add& add) {
+    if constexpr (kInRegisters) {
+      held.sums[token][v] = add(held.sums[token][v]);
+    } else {
+      store(add(load(at(token, v))), at(token, v));
+    }
+  }
+  HWY_INLINE void put_back() {
+    if constexpr (kInRegisters)
+      held.for_each([&](Floats& sum, size_t t, size_t v) LOCKSTEP_INLINE { store(sum, at(t, v)); });
+  }
+  [[nodiscard]] HWY_INLINE float* at(size_t token, size_t v) const {
+    return sums + token * kPanelRows + v * kLanes;
+  }
+
+  float* sums;
+  Chains<kTokens, kVectors> held;
+};
+
+// Multiplies one group of a block, for kVectors of outputs from `row`, by kTokens, and adds
+// that to `sums`. Calls `fetch(quad)` before each step.
+template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block, class Fetch, class Sums>
 HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const ActivationBlock* x,
-                          const Fetch& fetch, const Update& update) {
+                          const Fetch& fetch, Sums& sums) {
   constexpr size_t kSteps = kSlabQuads / kKind.groups;
   const size_t part = group % kKind.groups;
 
@@ -76,7 +103,7 @@ HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const Ac
     LOCKSTEP_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
       const Floats dot = hn::ConvertTo(kFloats, dots[t][v].finish(offset));
-      update(t, v, [&](Floats sum) LOCKSTEP_INLINE {
+      sums.update(t, v, [&](Floats sum) LOCKSTEP_INLINE {
         const Factors factors = kIsUnpacked || kTokens == 1 ? read_factors(v) : decoded[v];
         sum = hn::MulAdd(dot, hn::Mul(factors.scales, token_scale), sum);
         return kKind.has_minimum ? hn::MulAdd(factors.minimums, token_sum, sum) : sum;
@@ -85,12 +112,12 @@ HWY_INLINE void add_group(const Block& block, size_t group, size_t row, const Ac
   }
 }
 
-template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block, class Fetch, class Update>
+template <SlabKind kKind, size_t kTokens, size_t kVectors, class Block, class Fetch, class Sums>
 HWY_INLINE void add_rows(const Block& block, size_t slab, size_t row, const ActivationBlock* x,
-                         const Fetch& fetch, const Update& update) {
-  add_group<kKind, kTokens, kVectors>(block, slab * kKind.groups, row, x, fetch, update);
+                         const Fetch& fetch, Sums& sums) {
+  add_group<kKind, kTokens, kVectors>(block, slab * kKind.groups, row, x, fetch, sums);
   if constexpr (kKind.groups == 2) {
-    add_group<kKind, kTokens, kVectors>(block, slab * 2 + 1, row, x, fetch, update);
+    add_group<kKind, kTokens, kVectors>(block, slab * 2 + 1, row, x, fetch, sums);
   }
 }
 
@@ -130,42 +157,63 @@ template <class Block>
 constexpr SlabSource kSourceOf = {unpack<Block>, sizeof(Block) / kSlabsOf<Block>,
                                   larger(kPrefetchBytes, sizeof(Block) + kPrefetchBytes / 2)};
 
+// With 32 wide registers, a tile has room for its sums beside its Dots. Then a run of slabs is
+// unpacked at a time, and the sums stay in registers for all of it.
+constexpr bool kHoldsSums = kLanes == 16;
+constexpr size_t kRunSlabs = kHoldsSums ? 8 : 1;
+template <Range kRange>
+constexpr size_t kRunSums = kDotSums<kRange> / (kHoldsSums ? 2 : 1);
+
+// Adds a run of slabs to the sums of kTokens. It also asks for the next tile's activations.
 template <SlabKind kKind, size_t kTokens>
-HWY_NOINLINE void add_unpacked(const Slab& slab, const ActivationBlock* x, float* HWY_RESTRICT sums,
-                               Fetcher& fetcher) {
-  constexpr size_t kVectors = tile_vectors(kTokens, 4, kDotSums<kKind.range>);
+HWY_NOINLINE void add_run(const Slab* run, size_t slabs, const ActivationBlock* x, size_t stride,
+                          float* HWY_RESTRICT sums, Fetcher& later) {
+  constexpr size_t kVectors = tile_vectors(kTokens, 4, kRunSums<kKind.range>);
+  Fetcher fetcher = later;
   LOCKSTEP_NO_UNROLL
   for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
-    fetcher.fetch_share();
-    const auto update = [&](size_t token, size_t v, const auto& add) LOCKSTEP_INLINE {
-      float* at = sums + token * kPanelRows + row + v * kLanes;
-      store(add(load(at)), at);
-    };
-    add_rows<kKind, kTokens, kVectors>(
-        slab, 0, row, x, [](size_t) {}, update);
+    HeldSums<kTokens, kVectors, kHoldsSums> held(sums + row);
+    const ActivationBlock* blocks = x;
+    LOCKSTEP_NO_UNROLL
+    for (const Slab* slab = run; slab < run + slabs; ++slab, blocks += stride) {
+      fetcher.fetch_share();
+      const auto fetch = [&](size_t quad) LOCKSTEP_INLINE {
+        if (kHoldsSums && quad < kTokens) prefetch<1, CacheLevel::kL1>(blocks + kTokens + quad);
+      };
+      add_rows<kKind, kTokens, kVectors>(*slab, 0, row, blocks, fetch, held);
+    }
+    held.put_back();
   }
+  later = fetcher;
 }
 
 template <SlabKind kKind>
 HWY_NOINLINE void multiply_several(const SlabSource& source, Panels panels, size_t slabs,
                                    const Operand& x, size_t tokens, float* sums) {
   constexpr size_t kMost = kDotTokens<kKind.range>;
-  // One share comes before each unpacking, and one before each pass over a tile.
+  // One share of the next run is asked for before each unpacking, and one in each pass over a slab.
   const size_t tiles = (tokens + kMost - 1) / kMost;
-  const size_t passes = kPanelVectors / tile_vectors(tokens / tiles, 4, kDotSums<kKind.range>);
+  const size_t passes = kPanelVectors / tile_vectors(tokens / tiles, 4, kRunSums<kKind.range>);
   const size_t share_bytes = source.slab_bytes / (1 + tiles * passes) + 1;
-  Slab slab;
-  const ActivationBlock* blocks = x.blocks;
-  for (size_t index = 0; index < slabs; ++index, blocks += x.block_stride) {
+  Slab run[kRunSlabs];
+  // A few tokens wait for memory, which comes fastest if it is read at an even pace.
+  const size_t length = tokens <= kFewTokens ? 1 : kRunSlabs;
+  for (size_t index = 0; index < slabs; index += length) {
+    const size_t count = smaller(length, slabs - index);
     for (size_t panel = 0; panel < panels.count; ++panel) {
-      Fetcher fetcher(source, panels[panel], index, share_bytes);
-      fetcher.fetch_share();
-      source.unpack(panels[panel], index, slab);
-      for_each_tile<kMost>(tokens, [&](size_t first, auto count) LOCKSTEP_INLINE {
-        prefetch<count() * sizeof(ActivationBlock)>(blocks + first,
-                                                    x.block_stride * sizeof(ActivationBlock));
-        add_unpacked<kKind, count()>(slab, blocks + first,
-                                     sums + (panel * tokens + first) * kPanelRows, fetcher);
+      Fetcher fetcher(source, panels[panel], index, share_bytes, count);
+      for (size_t i = 0; i < count; ++i) {
+        fetcher.fetch_share();
+        source.unpack(panels[panel], index + i, run[i]);
+      }
+      for_each_tile<kMost>(tokens, [&](size_t first, auto size) LOCKSTEP_INLINE {
+        if constexpr (!kHoldsSums) {
+          prefetch<size() * sizeof(ActivationBlock)>(x.blocks + index * x.block_stride + first,
+                                                     x.block_stride * sizeof(ActivationBlock));
+        }
+        add_run<kKind, size()>(run, count, x.blocks + index * x.block_stride + first,
+                               x.block_stride, sums + (panel * tokens + first) * kPanelRows,
+                               fetcher);
       });
     }
   }
@@ -189,48 +237,38 @@ HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const Ac
   };
   constexpr size_t kVectors = kStripRows / kLanes;
   // Registers have room for the sums of one token, or for one vector of each token's.
-  constexpr bool kAreHeld = kTokens == 1 || kVectors == 1;
-  const auto at = [&](size_t token, size_t v)
-                      LOCKSTEP_INLINE { return sums + token * kPanelRows + row + v * kLanes; };
-  Chains<kTokens, kVectors> held;
-  if constexpr (kAreHeld) {
-    held.for_each([&](Floats& sum, size_t t, size_t v) LOCKSTEP_INLINE { sum = load(at(t, v)); });
-  }
-  const auto update = [&](size_t token, size_t v, const auto& add) LOCKSTEP_INLINE {
-    if constexpr (kAreHeld) {
-      held.sums[token][v] = add(held.sums[token][v]);
-    } else {
-      store(add(load(at(token, v))), at(token, v));
-    }
-  };
+  HeldSums<kTokens, kVectors, kTokens == 1 || kVectors == 1> held(sums + row);
   with_row(block, row, [&](const auto& part, size_t within) LOCKSTEP_INLINE {
     LOCKSTEP_UNROLL
     for (size_t slab = 0; slab < kSlabsOf<Block>; ++slab, x += stride) {
       if (!kHasStrips<Block> && slab == slabs) break;
-      add_rows<kKindOf<Block>, kTokens, kVectors>(part, slab, within, x, fetch, update);
+      add_rows<kKindOf<Block>, kTokens, kVectors>(part, slab, within, x, fetch, held);
     }
   });
-  if constexpr (kAreHeld) {
-    held.for_each([&](Floats& sum, size_t t, size_t v) LOCKSTEP_INLINE { store(sum, at(t, v)); });
-  }
+  held.put_back();
 }
 
-template <size_t kTokens, class Block, CacheLevel kLevel = CacheLevel::kL2>
+template <size_t kTokens, class Block, CacheLevel kLevel>
 HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
                                float* HWY_RESTRICT sums) {
   // The panels take turns, with as many rows as lie together. A strip is not quite read in order.
   constexpr size_t kTurnRows = kHasStrips<Block> ? kStripRows : kPanelRows;
   const size_t strip_share = kFetchesFar ? 2 * panels.count : 4;
   const size_t lead = kPrefetchBytes / (kHasStrips<Block> ? strip_share : panels.count);
-  const size_t distance = lead + (kHasStrips<Block> ? sizeof(Block) * kStripRows / kPanelRows : 0);
+  // Where only some strips are wanted, the next to be read are those of the next block.
+  const bool is_whole = panels.end_row - panels.first_row == kPanelRows;
+  const size_t distance =
+      is_whole ? lead + (kHasStrips<Block> ? sizeof(Block) * kStripRows / kPanelRows : 0)
+               : sizeof(Block);
   const ActivationBlock* blocks = x.blocks;
   const size_t stride = x.block_stride;
   for (size_t first = 0; first < slabs; first += kSlabsOf<Block>) {
-    for (size_t turn = 0; turn < kPanelRows; turn += kTurnRows) {
+    for (size_t turn = panels.first_row; turn < panels.end_row; turn += kTurnRows) {
       for (size_t panel = 0; panel < panels.count; ++panel) {
         const Block& block = reinterpret_cast<const Block*>(panels[panel])[first / kSlabsOf<Block>];
+        const size_t end = kHasStrips<Block> ? turn + kTurnRows : panels.end_row;
         LOCKSTEP_NO_UNROLL
-        for (size_t row = turn; row < turn + kTurnRows; row += kStripRows) {
+        for (size_t row = turn; row < end; row += kStripRows) {
           add_strip<kTokens, kLevel>(block, slabs - first, row, blocks + first * stride, stride,
                                      sums + panel * kTokens * kPanelRows, distance);
         }
@@ -239,40 +277,44 @@ HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
   }
 }
 
-// Where a strip is one vector, registers hold the Dots and the sums of twice as many tokens.
-constexpr size_t kStripTokens = kStripRows == kLanes ? 2 * kFewTokens : kFewTokens;
-
-// Each count of tokens is a large piece of code, so only the commonest types have more than one.
-template <class Block, class... Common>
-constexpr size_t kFewTokensAmong = (std::is_same_v<Block, Common> || ...) ? kStripTokens : 1;
+// Where a strip is one vector, registers hold the Dots and the sums of twice as many tokens. With
+// 16 registers, decoding a strip's scales leaves room for fewer. Blocks with two groups have twice
+// the scales to decode, so unpacking them pays sooner.
 template <class Block>
-constexpr size_t kFewTokensOf = kFewTokensAmong<Block, InPanel<Q8_0Block>, InPanel<Q4_0Block>,
-                                                Strips<Q4_KBlock>, Strips<Q6_KBlock>>;
+constexpr size_t kDirectTokens = kStripRows == kLanes
+                                     ? (Block::kGroupValues == kBlockValues ? 8 : 6)
+                                 : kLanes == 8 && kHasStrips<Block> ? 3
+                                                                    : kFewTokens;
 
+template <class Block, class... Others>
+constexpr bool kIsAmong = (std::is_same_v<Block, Others> || ...);
+
+// Each count of tokens is a large piece of code, so the rarer a type is, the fewer it has.
 template <class Block>
+constexpr size_t kFewTokensOf =
+    kIsAmong<Block, InPanel<Q8_0Block>, InPanel<Q4_0Block>, Strips<Q4_KBlock>, Strips<Q6_KBlock>>
+        ? kDirectTokens<Block>
+    : kIsAmong<Block, InPanel<Q5_0Block>, Strips<Q5_KBlock>, Strips<IQ4_XSBlock>,
+               InPanel<MXFP4Block>, Int4Block<128, BFloat, kPanelRows>>
+        ? smaller(kDirectTokens<Block>, kFewTokens)
+        : 1;
+
+template <class Block, CacheLevel kLevel = CacheLevel::kL2>
 void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
   const size_t slabs = (inputs + kBlockValues - 1) / kBlockValues;
   std::memset(sums, 0, panels.count * tokens * kPanelRows * sizeof(float));
   if (tokens > kFewTokensOf<Block>)
     return multiply_several<kKindOf<Block>>(kSourceOf<Block>, panels, slabs, x, tokens, sums);
-  // Small blocks that are fetched from afar come fastest in one stream.
-  const size_t streams = kFetchesFar && !kHasStrips<Block> ? 1 : panels.count;
+  // Small blocks that are fetched from afar into the L2 cache come fastest in one stream.
+  const bool is_one_stream = kFetchesFar && !kHasStrips<Block> && kLevel == CacheLevel::kL2;
+  const size_t streams = is_one_stream ? 1 : panels.count;
   for (size_t first = 0; first < panels.count; first += streams) {
     with_count<kFewTokensOf<Block>>(tokens, [&](auto count) {
-      multiply_few<count(), Block>({panels[first], streams, panels.stride}, slabs, x,
-                                   sums + first * tokens * kPanelRows);
+      multiply_few<count(), Block, kLevel>(
+          {panels[first], streams, panels.stride, panels.first_row, panels.end_row}, slabs, x,
+          sums + first * tokens * kPanelRows);
     });
   }
-}
-
-// Fetched straight to the L1 cache, blocks of every size come fastest in two streams.
-template <class Block>
-void multiply_blocks_from_l1(Panels panels, size_t inputs, const Operand& x, size_t tokens,
-                             float* sums) {
-  if (tokens != 1) return multiply_blocks<Block>(panels, inputs, x, tokens, sums);
-  std::memset(sums, 0, panels.count * kPanelRows * sizeof(float));
-  multiply_few<1, Block, CacheLevel::kL1>(panels, (inputs + kBlockValues - 1) / kBlockValues, x,
-                                          sums);
 }
 
 template <class Block>
@@ -305,10 +347,12 @@ void install_quantised_matmul(KernelTable& table) {
     if constexpr (IsQuantised<Panel> && !HasCodebook<Stored>) {
       table.multiply_blocks[type] = multiply_blocks<Panel>;
       table.multiply_floats[type] = multiply_floats<Panel>;
+      // Only strips lie together in memory, so only they can be read apart at full speed.
+      if (kHasStrips<Panel>) table.strip_tokens[type] = kFewTokensOf<Panel>;
       // The CPUs that gain by it all have the widest kernels.
       if constexpr (kFetchesFar) {
-        if (table.decode_prefetch == CacheLevel::kL1)
-          table.multiply_blocks[type] = multiply_blocks_from_l1<Panel>;
+        if (table.tuning.few_token_prefetch == CacheLevel::kL1)
+          table.multiply_blocks[type] = multiply_blocks<Panel, CacheLevel::kL1>;
       }
     }
   });

@@ -135,16 +135,20 @@ void rotate(float* x, const float* cosines, const float* sines, size_t pairs) {
 void hadamard(float* x, size_t size, size_t count) {
   size_t distance = 1;
   if (size >= kLanes) {  // the stages whose pairs lie within a vector
-    for (const Ints lanes = hn::Iota(kInts, 0); distance < kLanes; distance *= 2) {
-      const Ints bit = hn::Set(kInts, static_cast<int32_t>(distance));
-      const auto partners = hn::IndicesFromVec(kFloats, hn::Xor(lanes, bit));
-      const auto is_second = hn::RebindMask(kFloats, hn::TestBit(lanes, bit));
-      for (size_t i = 0; i < count; i += kLanes) {
-        const Floats own = load(x + i);
-        const Floats other = hn::TableLookupLanes(own, partners);
-        store(hn::IfThenElse(is_second, hn::Sub(other, own), hn::Add(own, other)), x + i);
+    const Ints lanes = hn::Iota(kInts, 0);
+    for (size_t i = 0; i < count; i += kLanes) {
+      Floats own = load(x + i);
+      LOCKSTEP_UNROLL
+      for (int32_t apart = 1; apart < static_cast<int32_t>(kLanes); apart *= 2) {
+        const Ints bit = hn::Set(kInts, apart);
+        const Floats other =
+            hn::TableLookupLanes(own, hn::IndicesFromVec(kFloats, hn::Xor(lanes, bit)));
+        own = hn::IfThenElse(hn::RebindMask(kFloats, hn::TestBit(lanes, bit)), hn::Sub(other, own),
+                             hn::Add(own, other));
       }
+      store(own, x + i);
     }
+    distance = kLanes;
   }
   for (; distance < size; distance *= 2) {
     for (float* pair = x; pair < x + count; pair += 2 * distance) {
@@ -194,8 +198,10 @@ void install(KernelTable& table) {
   install_quantised_matmul(table);
   install_codebook_matmul(table);
   install_float_matmul(table);
+  install_bfloat_matmul(table);
   install_fp8_matmul(table);
   install_attention(table);
+  install_int8_attention(table);
   install_index_scores(table);
   install_recurrence(table);
   install_probes(table);

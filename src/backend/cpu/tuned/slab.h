@@ -30,27 +30,27 @@ struct SlabSource {
   size_t prefetch_bytes;
 };
 
-// Asks for one slab's worth of later weights, in equal shares. Asking for all of them at once would
-// stall until most had come.
+// Asks for some slabs' worth of later weights, in equal shares. Asking for all of them at once
+// would stall until most had come.
 class Fetcher {
  public:
   HWY_INLINE Fetcher(const SlabSource& source, const std::byte* panel, size_t index,
-                     size_t share_bytes)
+                     size_t share_bytes, size_t slabs = 1)
       : at_(panel + index * source.slab_bytes),
-        distance_(source.prefetch_bytes),
-        end_(distance_ + source.slab_bytes),
+        distance_(larger(source.prefetch_bytes, slabs * source.slab_bytes)),
+        due_(distance_),
+        end_(distance_ + slabs * source.slab_bytes),
         share_bytes_(share_bytes) {}
 
   HWY_INLINE void fetch_share() {
-    for (const size_t end = smaller(end_, distance_ + share_bytes_); distance_ < end;
-         distance_ += 64) {
+    for (due_ = smaller(end_, due_ + share_bytes_); distance_ < due_; distance_ += 64)
       prefetch<1>(at_, distance_);
-    }
   }
 
  private:
   const std::byte* at_;
   size_t distance_;
+  size_t due_;
   size_t end_;
   size_t share_bytes_;
 };

@@ -9,6 +9,9 @@ namespace lockstep {
 namespace avx2 {
 void install(KernelTable& table);
 }
+namespace avxvnni {
+void install(KernelTable& table);
+}
 namespace avx512 {
 void install(KernelTable& table);
 }
@@ -22,9 +25,11 @@ void install_quantise(KernelTable& table);
 void install_quantised_matmul(KernelTable& table);
 void install_codebook_matmul(KernelTable& table);
 void install_float_matmul(KernelTable& table);
+void install_bfloat_matmul(KernelTable& table);
 void install_fp8_matmul(KernelTable& table);
 void install_index_scores(KernelTable& table);
 void install_attention(KernelTable& table);
+void install_int8_attention(KernelTable& table);
 void install_recurrence(KernelTable& table);
 void install_probes(KernelTable& table);
 }  // namespace LOCKSTEP_ISA

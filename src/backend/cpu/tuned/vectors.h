@@ -91,6 +91,13 @@ HWY_INLINE void prefetch(const void* at, size_t distance = 0) {
   }
 }
 
+// The same, for code that is not worth compiling for each level.
+template <size_t kBytes>
+HWY_INLINE void prefetch_to(CacheLevel level, const void* at, size_t distance = 0) {
+  if (level == CacheLevel::kL1) return prefetch<kBytes, CacheLevel::kL1>(at, distance);
+  prefetch<kBytes>(at, distance);
+}
+
 // How far ahead of their use weights are fetched. The widest kernels get there sooner.
 inline constexpr bool kFetchesFar = kLanes == 16;
 inline constexpr size_t kPrefetchBytes = kFetchesFar ? 4608 : 2304;
@@ -179,6 +186,16 @@ HWY_INLINE void for_each_tile(size_t count, const Work& work) {
   }
 }
 
+// Calls `work(row, vector)` for each place in a tile of registers.
+template <size_t kRows, size_t kVectors, class Work>
+HWY_INLINE void for_each_index(const Work& work) {
+  LOCKSTEP_UNROLL
+  for (size_t row = 0; row < kRows; ++row) {
+    LOCKSTEP_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) work(row, v);
+  }
+}
+
 // A tile of float sums in registers, each a chain of fused multiply-adds.
 template <size_t kRows, size_t kVectors>
 struct Chains {
@@ -187,11 +204,8 @@ struct Chains {
   // Calls `work(sum, row, vector)` for each sum.
   template <class Work>
   HWY_INLINE void for_each(const Work& work) {
-    LOCKSTEP_UNROLL
-    for (size_t row = 0; row < kRows; ++row) {
-      LOCKSTEP_UNROLL
-      for (size_t v = 0; v < kVectors; ++v) work(sums[row][v], row, v);
-    }
+    for_each_index<kRows, kVectors>([&](size_t row, size_t v)
+                                        LOCKSTEP_INLINE { work(sums[row][v], row, v); });
   }
 
   HWY_INLINE void clear() {

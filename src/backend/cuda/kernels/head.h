@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cuda/kernels/kernel.h"
+#include "numerics/int8_attention.h"
 
 namespace lockstep::cuda {
 
@@ -13,8 +14,8 @@ struct WarpHead {
     gpu::warp_barrier();
   }
 
-  LOCKSTEP_DEVICE void hadamard(const KvLayout& layout) const {
-    for (uint32_t distance = 1; distance < layout.hadamard_size(); distance *= 2) {
+  LOCKSTEP_DEVICE void hadamard(size_t size) const {
+    for (uint32_t distance = 1; distance < size; distance *= 2) {
       for (uint32_t i = lane(); i < width; i += kWarpThreads) {
         if ((i & distance) != 0) continue;
         const float first = x[i];
@@ -26,12 +27,47 @@ struct WarpHead {
     }
   }
 
-  // Into the basis in which q8_0 is stored, or back from it.
-  LOCKSTEP_DEVICE void change_basis(const KvLayout& layout) const {
-    if (layout.type != KvType::kQ8_0) return;
-    hadamard(layout);
-    const float factor = 1.0f / static_cast<float>(layout.hadamard_size());
-    change_each([&](float value, uint32_t) { return value * factor; });
+  // Into the basis in which q8_0 and int8 are stored.
+  LOCKSTEP_DEVICE void enter_stored_basis(const KvLayout& layout) const {
+    if (layout.type == KvType::kQ8_0) {
+      hadamard(layout.hadamard_size());
+      const float factor = 1.0f / static_cast<float>(layout.hadamard_size());
+      change_each([&](float value, uint32_t) { return value * factor; });
+    }
+    if (layout.type != KvType::kInt8) return;
+    for (size_t index = 0; index < definitions::rotation_count(layout); ++index) {
+      const WarpHead range = within(definitions::rotation_range(layout, index));
+      range.change_signs_and_gain();
+      range.hadamard(range.width);
+    }
+  }
+
+  // q8_0's transform is its own inverse.
+  LOCKSTEP_DEVICE void leave_stored_basis(const KvLayout& layout) const {
+    if (layout.type != KvType::kInt8) return enter_stored_basis(layout);
+    for (size_t index = definitions::rotation_count(layout); index-- > 0;) {
+      const WarpHead range = within(definitions::rotation_range(layout, index));
+      range.hadamard(range.width);
+      range.change_signs_and_gain();
+    }
+  }
+
+  LOCKSTEP_DEVICE void change_signs_and_gain() const {
+    const float gain = definitions::rotation_gain(width);
+    change_each(
+        [&](float value, uint32_t i) { return value * definitions::rotation_sign(i) * gain; });
+  }
+
+  [[nodiscard]] LOCKSTEP_DEVICE WarpHead within(HeadPart part) const {
+    return {x + part.first, static_cast<uint32_t>(part.size)};
+  }
+
+  // NaN if any value is.
+  [[nodiscard]] LOCKSTEP_DEVICE float largest_magnitude() const {
+    uint32_t largest = 0;
+    for (uint32_t i = lane(); i < width; i += kWarpThreads)
+      largest = most(largest, Quantiser::magnitude_bits(x[i]));
+    return std::bit_cast<float>(most_in_lanes<kWarpThreads>(largest));
   }
 
   float* x;

@@ -55,7 +55,7 @@ LOCKSTEP_DEVICE void store(const WarpHead& head, const KvLayout& layout, KvSlot 
                   i < head.width ? head.x[i] : 0);
     return;
   }
-  head.hadamard(layout);
+  head.hadamard(layout.hadamard_size());
   for (uint32_t first = 0; first < count; first += kBlockValues) {
     const uint32_t i = first + lane();
     const float x = i < head.width ? definitions::clamp(head.x[i], kLargestHalf * 127) : 0;
@@ -66,6 +66,21 @@ LOCKSTEP_DEVICE void store(const WarpHead& head, const KvLayout& layout, KvSlot 
       reinterpret_cast<Half*>(tile + slot.scales)[first / kBlockValues * slot.stride] =
           to_half(quantiser.scale);
   }
+}
+
+LOCKSTEP_DEVICE void store_int8(const WarpHead& head, const KvLayout& layout, Int8Slot slot,
+                                std::byte* tile) {
+  head.change_each([](float x, uint32_t) { return definitions::clamp(x, kLargestHalf); });
+  head.enter_stored_basis(layout);
+  for (size_t index = 0; index < layout.blocks; ++index) {
+    const HeadPart part = layout.part(index);
+    const definitions::HeadRounding rounding(head.within(part).largest_magnitude());
+    for (size_t i = part.first + lane(); i < part.first + part.size; i += kWarpThreads)
+      tile[slot.quant_offset(i)] = static_cast<std::byte>(rounding.quant(head.x[i]));
+    if (lane() == 0) *reinterpret_cast<float*>(tile + slot.scale_offset(index)) = rounding.scale;
+  }
+  if (const size_t i = head.width + lane(); i < layout.padded_width)
+    tile[slot.quant_offset(i)] = {};
 }
 
 struct PrepareHeadsKernel : Kernel<PrepareHeads, PrepareHeads::kWarps * kWarpThreads> {
@@ -88,7 +103,7 @@ struct PrepareHeadsKernel : Kernel<PrepareHeads, PrepareHeads::kWarps * kWarpThr
       fetch(head, query);
       norm_and_rotate(head, a.query_norm, a.rotations, row);
       head.change_each([&](float x, uint32_t) { return x * a.scale; });
-      head.change_basis(layout);
+      head.enter_stored_basis(layout);
       put_back(head, query);
       return false;
     }
@@ -103,9 +118,15 @@ struct PrepareHeadsKernel : Kernel<PrepareHeads, PrepareHeads::kWarps * kWarpThr
         fetch(head, (is_key ? a.keys[row] : a.values[row]) + kv_head * head.width);
     if (state.stores_keys == 0) return has_fault;
     if (is_key) norm_and_rotate(head, a.key_norm, a.rotations, row);
-    store(head, layout, is_key ? layout.key(state.position) : layout.value(state.position),
-          tile_of(a.placement, state, kv_head, state.position),
-          is_key ? head.width : static_cast<uint32_t>(layout.padded_width));
+    const uint32_t position = state.position;
+    std::byte* tile = tile_of(a.placement, state, kv_head, position);
+    if (layout.type == KvType::kInt8) {
+      store_int8(head, layout, is_key ? layout.int8_key(position) : layout.int8_value(position),
+                 tile);
+    } else {
+      store(head, layout, is_key ? layout.key(position) : layout.value(position), tile,
+            is_key ? head.width : static_cast<uint32_t>(layout.padded_width));
+    }
     return has_fault;
   }
 

@@ -81,6 +81,7 @@ struct PrepareInputKernel : Kernel<PrepareInput, 1024> {
         values[i] = first + i < end ? value_at(a, row, normaliser.apply(x[from], from), from) : 0;
       }
       for (uint32_t i = 0; i < kThreadValues; ++i) {
+        if (a.rounds_to_bfloat) values[i] = definitions::round_to_bfloat(values[i]);
         if (a.floats.data != nullptr && first + i < end)
           a.floats[row][offset + first + i] = values[i];
       }

@@ -1,20 +1,18 @@
 // `lockstep bench`.
 #include <algorithm>
-#include <deque>
 
 #include "audit/remote/race.h"
 #include "backend/cpu/isa.h"
 #include "base/error.h"
 #include "base/json_value.h"
 #include "base/message_text.h"
-#include "base/random.h"
-#include "base/stopwatch.h"
 #include "cli/commands/bench/draft_bench.h"
 #include "cli/commands/bench/profile_report.h"
+#include "cli/commands/bench/projection.h"
+#include "cli/commands/bench/workload.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/servers.h"
 #include "cli/terminal/output.h"
-#include "engine/runtime.h"
 
 namespace lockstep::cli {
 namespace {
@@ -23,123 +21,7 @@ struct BenchArguments : ModelArguments {
   BenchPlan plan;
   ServerPair servers;
   ReportArguments report;
-};
-
-// `sequences` at once each get `tokens`, with logits after each `stride`.
-struct Exercise {
-  size_t tokens;
-  size_t stride;
-  size_t sequences;
-};
-
-// Random tokens, computed by the forward pass alone after a context that is computed once.
-class Workload {
- public:
-  Workload(Runtime& runtime, size_t depth, size_t longest, const ProgressCallback& progress)
-      : runtime_(runtime),
-        pools_(runtime.model().state, runtime.model().backend()),
-        tokens_(depth + longest) {
-    Random random(0);
-    for (TokenId& token : tokens_) token = token_at(random.below(runtime.model().vocabulary));
-    const Sequence& context = context_.emplace_back(pools_);
-    for (size_t done = 0; done < depth; done = context.end().index) {
-      if (progress) progress({"depth", done, depth, ProgressUnit::kTokens});
-      extend(context_, std::min(runtime.chunk_tokens(), depth - done));
-    }
-    if (progress) progress({"depth", depth, depth, ProgressUnit::kTokens});
-  }
-
-  // The median of `repeat` runs after a warm-up.
-  Measurement measure(const Exercise& exercise, size_t repeat, bool with_profile) {
-    if (exercise.tokens == 0) return {};
-    const size_t brief = std::min(exercise.tokens, std::max<size_t>(runtime_.chunk_tokens(), 64));
-    run_once({brief, std::min(exercise.stride, brief), exercise.sequences}, false);
-    std::vector<Measurement> runs(repeat);
-    for (Measurement& run : runs) run = run_once(exercise, with_profile);
-    std::ranges::sort(runs, {}, &Measurement::seconds);
-    return runs[repeat / 2];
-  }
-
-  // What a step that verifies `rows` tokens costs, in steps that decode one. The two kinds take
-  // turns, and every draft is accepted, which is the most to replay.
-  double verification_cost(size_t rows, size_t pairs) {
-    std::deque<Sequence> sequences = branch(1);
-    std::vector<double> ratios;
-    for (size_t pair = 0; pair <= pairs; ++pair) {
-      const double plain = time_verifying(sequences[0], 1);
-      const double ratio = time_verifying(sequences[0], rows) / plain;
-      if (pair > 0) ratios.push_back(ratio);
-    }
-    std::sort(ratios.begin(), ratios.end());
-    return ratios[pairs / 2];
-  }
-
-  // The most that has been in use.
-  [[nodiscard]] size_t state_bytes() const {
-    size_t bytes = 0;
-    for (const PagePool* pool : {&pools_.pages, &pools_.window_pages, &pools_.recurrent}) {
-      bytes += pool->pages_made() * pool->page_bytes();
-    }
-    return bytes;
-  }
-
- private:
-  std::deque<Sequence> branch(size_t count) {
-    const Sequence& context = context_.front();
-    std::deque<Sequence> sequences;
-    for (size_t i = 0; i < count; ++i) {
-      Sequence& sequence = sequences.emplace_back(pools_);
-      if (context.end().index == 0) continue;
-      sequence.share_pages(context.pages(), context.stored());
-      sequence.restore(context.live());
-    }
-    return sequences;
-  }
-
-  double time_verifying(Sequence& sequence, size_t rows) {
-    const Span span = {
-        &sequence, sequence.end(), {&tokens_[sequence.end().index], rows}, rows, rows - 1};
-    const Stopwatch stopwatch;
-    runtime_.runner().forward({&span, 1},
-                              [](const LogitsRow& row) { static_cast<void>(row.checked()); });
-    runtime_.runner().settle_drafts({&span, 1}, {&span.draft_rows, 1});
-    return stopwatch.seconds();
-  }
-
-  Measurement run_once(const Exercise& exercise, bool with_profile) {
-    std::deque<Sequence> sequences = branch(exercise.sequences);
-    Measurement result = {.tokens = exercise.tokens * exercise.sequences};
-    runtime_.model().backend().record_in(with_profile ? &result.profile : nullptr);
-    const Stopwatch stopwatch;
-    for (size_t done = 0; done < exercise.tokens; done += exercise.stride) {
-      extend(sequences, exercise.stride);
-    }
-    result.seconds = stopwatch.seconds();
-    runtime_.model().backend().record_in(nullptr);
-    return result;
-  }
-
-  void extend(std::deque<Sequence>& sequences, size_t count) {
-    while (count > 0) {
-      const size_t rows = std::min(count, runtime_.chunk_tokens());
-      count -= rows;
-      std::vector<Span> step;
-      step.reserve(sequences.size());
-      for (Sequence& sequence : sequences) {
-        step.push_back({&sequence,
-                        sequence.end(),
-                        {&tokens_[sequence.end().index], rows},
-                        count == 0 ? 1u : 0u});
-      }
-      runtime_.runner().forward(step,
-                                [](const LogitsRow& row) { static_cast<void>(row.checked()); });
-    }
-  }
-
-  Runtime& runtime_;
-  StatePools pools_;
-  std::deque<Sequence> context_;  // just one
-  std::vector<TokenId> tokens_;
+  bool skips_projection = false;
 };
 
 struct Figures {
@@ -153,6 +35,7 @@ struct Figures {
   size_t kv_bytes;
   size_t peak_bytes;
   Work ceilings;
+  std::vector<Projected> projections;
 };
 
 Figures measure_forward_pass(const BenchArguments& arguments) {
@@ -184,6 +67,45 @@ Figures measure_forward_pass(const BenchArguments& arguments) {
           .ceilings = plan.profile ? runtime.measure_ceilings() : Work()};
 }
 
+class ProjectingHost final : public Host {
+ public:
+  explicit ProjectingHost(size_t count) : pool(std::make_shared<ProjectedPool>(count)) {}
+  std::shared_ptr<ThreadPool> threads(std::optional<size_t> /*count*/) override { return pool; }
+
+  std::shared_ptr<ProjectedPool> pool;
+};
+
+// Scratch memory and the cut of the work follow the number of threads, so the model is loaded again
+// for each.
+std::vector<Projected> project_to_more_threads(const BenchArguments& arguments) {
+  constexpr size_t kMostSteps = 8;
+  const BenchPlan& plan = arguments.plan;
+  const auto rehearse = [&](size_t threads) {
+    const auto host = std::make_shared<ProjectingHost>(threads);
+    Runtime runtime(open_model(arguments.model, {}), arguments.engine, host);
+    runtime.load({});
+    Workload workload(runtime, plan.depth, std::max(plan.prompt, plan.generate), {});
+    std::vector<Projected> runs;
+    for (const auto& [name, exercise] :
+         {std::pair("prefill", Exercise{plan.prompt, plan.prompt, 1}),
+          {"decode", {std::min(plan.generate, kMostSteps), 1, plan.sequences}}}) {
+      if (exercise.tokens == 0) continue;
+      workload.warm_up(exercise);
+      host->pool->take_record();
+      const double seconds = workload.run_once(exercise, false).seconds;
+      runs.push_back({name, threads, seconds, seconds, host->pool->take_record()});
+    }
+    return runs;
+  };
+  const std::vector<Projected> single = rehearse(1);
+  std::vector<Projected> all;
+  for (const size_t threads : kProjectedThreads) {
+    for (size_t i = 0; const Projected& run : rehearse(threads))
+      all.emplace_back(run).single_seconds = single[i++].seconds;
+  }
+  return all;
+}
+
 std::string bench_json(const BenchPlan& plan, const Figures& figures,
                        const std::optional<DraftFigures>& drafts) {
   Json json = {{"prefill_tokens_per_second", rounded_json(figures.prefill.speed())},
@@ -210,6 +132,7 @@ std::string bench_json(const BenchPlan& plan, const Figures& figures,
   }
   if (plan.profile)
     json["profile"] = profile_json(figures.ceilings, figures.prefill, figures.decode);
+  if (!figures.projections.empty()) json["projection"] = projection_json(figures.projections);
   return spaced_json(json) + "\n";
 }
 
@@ -237,7 +160,8 @@ std::string bench_text(const BenchPlan& plan, const Figures& figures,
   text += fmt::format("peak memory {}, for {} of weights and {} of state\n",
                       format_bytes(figures.peak_bytes), format_bytes(figures.weight_bytes),
                       format_bytes(figures.kv_bytes));
-  return plan.profile ? text + profile_text(figures.ceilings, figures.prefill, figures.decode)
+  return plan.profile ? text + profile_text(figures.ceilings, figures.prefill, figures.decode) +
+                            projection_text(figures.projections)
                       : text;
 }
 
@@ -268,7 +192,9 @@ int bench(const BenchArguments& arguments) {
     fail(ErrorKind::kInvalidArgument,
          "--script-acceptance needs a value from 0 to 1, a --draft, and tokens to --generate");
   }
-  const Figures figures = measure_forward_pass(arguments);
+  Figures figures = measure_forward_pass(arguments);
+  if (plan.profile && !arguments.skips_projection && figures.gpu.empty())
+    figures.projections = project_to_more_threads(arguments);
   const auto drafts =
       has_drafts
           ? std::optional(measure_drafts(open_engine(arguments.model, arguments.engine), plan))
@@ -298,10 +224,14 @@ void define_bench(Command& command) {
   command.real("--script-acceptance", plan.acceptance,
                "With --draft: run the drafter, but make this share of its drafts right");
   command.toggle("--profile", plan.profile,
-                 "Show the time by operation, against this machine's ceilings");
+                 "Show the time by operation, against this machine's ceilings, and project it to "
+                 "more threads");
+  command.toggle("--no-projection", arguments.skips_projection,
+                 "With --profile: leave out the projection, which runs on one core");
   command.whole("--repeat", plan.repeat, 1, 1000, "Timed runs after the warm-up [3]");
   command.toggle("--json", arguments.report.json, "Print the figures as JSON");
-  arguments.engine.draft = "none";  // drafts are timed only if --draft asks for them
+  arguments.engine.draft = "none";         // drafts are timed only if --draft asks for them
+  arguments.engine.shares_drafts = false;  // each round would copy from the one before
   add_engine_flags(command, arguments.engine);
   add_server_flags(command, arguments.servers,
                    {"--depth", "--sequences", "--verify", "--script-acceptance", "--profile"});

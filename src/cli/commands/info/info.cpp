@@ -14,6 +14,7 @@
 #include "cli/terminal/output.h"
 #include "engine/host/gpu_plan.h"
 #include "engine/loading/model_text.h"
+#include "engine/loading/small_drafter.h"
 #include "formats/hub/path_names.h"
 #include "library/flags/values.h"
 #include "text/chat/template_traits.h"
@@ -103,6 +104,7 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
   Model model = with_model_named(preview.found, [&] {
     return inspect_model(checkpoint, {.quant = arguments.engine.quant,
                                       .kv = arguments.engine.kv,
+                                      .activations = arguments.engine.activations,
                                       .context_tokens = arguments.engine.context_tokens});
   });
   const std::string_view kv = kKvNames[static_cast<size_t>(model.options.kv)];
@@ -118,6 +120,7 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
   const size_t fitting = fitting_tokens(model, tokens, chunk_tokens, available_bytes, gpu);
   const TextAbilities text = text_abilities(preview);
   const ImageAbility images = image_ability(preview, model, arguments.engine);
+  const DrafterAdvice drafter = advise_drafter(checkpoint, model);
   std::vector<std::string_view> tasks = {"generate"};
   if (encoder) tasks.push_back(task_name(encoder->info.task));
 
@@ -155,6 +158,8 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
     if (images.tokens) json["image_tokens"] = *images.tokens;
     if (!images.mmproj.empty()) json["mmproj"] = images.mmproj;
     if (!images.refusal.empty()) json["images_reason"] = images.refusal;
+    if (!drafter.name.empty())
+      json["drafter"] = {{"model", drafter.name}, {"is_downloaded", drafter.is_downloaded}};
     if (encoder) json["encoder"] = encoder->json();
     if (model.long_rope) {
       json["longrope"] = {{"factors", model.long_rope->is_long ? "long" : "short"},
@@ -204,6 +209,7 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
   row("reasoning", tags ? fmt::format("yes, between {} and {}", tags->open, tags->close) : "no");
   if (encoder) encoder->print_rows();
   row("images", images.describe());
+  if (!drafter.name.empty()) row("drafts", printable(drafter.text()));
   row("kernels", fmt::format("{}, numerics version {}", name_of(best_isa()), kNumericsVersion));
 }
 
