@@ -19,6 +19,7 @@ from engines import Lockstep, Peer, Work
 from report import Row, chart, memory_table, speed_table, table_line
 
 PREFILL = "Prefill, 512 tokens"
+ROUNDED_PREFILL = "Prefill, `--activations bf16`"
 DECODE = "Decode"
 FAR_BEHIND = 1.25
 
@@ -35,6 +36,7 @@ def jobs() -> list[Job]:
     usual = [f"{name}-{kind}" for kind in ("Q4_K_M", "Q4_0", "Q8_0") for name in qwens]
     dense, hybrid = usual[:2]
     others = ["SmolLM2-360M-Q4_K_M", "Qwen3-4B-Q4_K_M", "Qwen3-30B-A3B-8L-Q4_K_M"]
+    others += ["Qwen3-30B-A3B-4L-Q4_K_M"]
     others += ["Gemma4-E2B-Q4_K_M", "gpt-oss-20b-8L-MXFP4", "Qwen3-0.6B-IQ3_S", "Qwen3-0.6B-IQ2_S"]
     both = {"prefill": PREFILL, "decode": DECODE}
     short = {"memory": "512 tokens"}
@@ -43,6 +45,7 @@ def jobs() -> list[Job]:
     return [
         *(Job(name, Work(512, 64), both | short) for name in usual),
         *(Job(f"{name}-BF16", Work(512, 1), {"prefill": PREFILL}) for name in qwens),
+        Job(f"{qwens[0]}-BF16", Work(512, 1, activations="bf16"), {"prefill": ROUNDED_PREFILL}),
         *(Job(name, Work(512, 64), both | short) for name in others),
         Job(dense, Work(4096, 64, follows=True), long | {"decode": "Decode at depth 4,096"}),
         Job(hybrid, Work(4096, 0), long),

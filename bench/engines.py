@@ -20,6 +20,7 @@ class Work:
     generate: int
     follows: bool = False
     sequences: int = 1
+    activations: str = "int8"  # for Lockstep
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Lockstep:
 
     def measure(self, model: Path, work: Work) -> Figures:
         decode = ["--generate", work.generate, "--sequences", work.sequences]
+        decode += ["--activations", work.activations]
         if not work.follows:
             runs = [self.bench(model, "--prompt", work.prompt, *decode)]
         else:

@@ -75,7 +75,7 @@ void ThreadPool::run(size_t count, Task task) {
   unfinished_.store(count, std::memory_order_relaxed);
   // A worker that is late for the last job may claim a task as soon as its range is stored, and
   // then clears the range's bit. So the bits are set first.
-  for (size_t base = 0; base < threads(); base += 64) {
+  for (size_t base = 0; marks_open_ranges() && base < threads(); base += 64) {
     uint64_t open = 0;
     for (size_t thread = base; thread < std::min(threads(), base + 64); ++thread) {
       if (first_task(count, threads(), thread) < first_task(count, threads(), thread + 1))
@@ -107,7 +107,7 @@ std::optional<size_t> ThreadPool::claim(size_t owner, bool from_front) {
     if (first == end) return std::nullopt;
     const uint64_t rest = from_front ? tasks + 1 : tasks - (uint64_t{1} << 32);
     if (!range.compare_exchange_weak(tasks, rest, std::memory_order_acquire)) continue;
-    if (first + 1 == end)
+    if (first + 1 == end && marks_open_ranges())
       open_ranges_[owner / 64].fetch_and(~(uint64_t{1} << owner % 64), std::memory_order_relaxed);
     return from_front ? first : end - 1;
   }
@@ -115,6 +115,7 @@ std::optional<size_t> ThreadPool::claim(size_t owner, bool from_front) {
 
 // The first from `thread` on.
 std::optional<size_t> ThreadPool::next_open_range(size_t thread) const {
+  if (!marks_open_ranges()) return thread;
   for (size_t word = thread / 64; word * 64 < threads(); ++word) {
     uint64_t open = open_ranges_[word].load(std::memory_order_relaxed);
     if (word == thread / 64) open &= ~uint64_t{0} << thread % 64;

@@ -54,6 +54,9 @@ class ThreadPool {
     std::atomic<uint64_t> tasks = 0;
   };
 
+  // The marks are one more cache line for the cores to pass around in every job. A few threads are
+  // better off reading each other's ranges.
+  [[nodiscard]] bool marks_open_ranges() const { return threads() > 8; }
   std::optional<size_t> claim(size_t owner, bool from_front);
   [[nodiscard]] std::optional<size_t> next_open_range(size_t thread) const;
   void drain(size_t thread);

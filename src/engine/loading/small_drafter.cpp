@@ -1,7 +1,6 @@
 #include "engine/loading/small_drafter.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/loading/model_text.h"
 #include "formats/hub/downloaded.h"
@@ -70,8 +69,9 @@ std::optional<SmallDrafter> find_small_drafter(const Checkpoint& checkpoint, con
                                                const Tokenizer& tokenizer, size_t spare_bytes) {
   if (step_bytes(target) < kLeastTargetBytes) return std::nullopt;
   const auto distance = [&](const Model& model) {
-    return std::abs(std::log(kBestRatio * static_cast<double>(step_bytes(model)) /
-                             static_cast<double>(step_bytes(target))));
+    const double ratio = kBestRatio * static_cast<double>(step_bytes(model)) /
+                         static_cast<double>(step_bytes(target));
+    return std::max(ratio, 1 / ratio);
   };
   std::optional<SmallDrafter> best;
   for (const DownloadedModel& candidate : downloaded_models()) {

@@ -34,7 +34,16 @@ def test_logits_are_close_to_those_of_transformers(lockstep, smolvlm, tmp_path):
     logits = lockstep.logits(smolvlm, inputs["input_ids"][0].tolist(), *flags)
     assert relative_error(logits, reference) < TOLERANCE
 
-    flags[1] = "int8"  # which the tower then uses too
-    rounded = lockstep.logits(smolvlm, inputs["input_ids"][0].tolist(), *flags)
-    exact, found = (torch.tensor(each[-12:]).log_softmax(-1) for each in (reference, rounded))
-    assert (exact.exp() * (exact - found)).sum(-1).mean() < 0.001
+    answer = tokenizer.encode(" In this image we can see a building, some trees and the sky.")
+
+    def answer_logprobs(*rounding):
+        tokens = inputs["input_ids"][0].tolist() + answer
+        rows = lockstep.logits(smolvlm, tokens, *flags, *rounding)[-len(answer) :]
+        return torch.tensor(rows).log_softmax(-1)
+
+    exact = answer_logprobs()
+    int8, q8_0 = (
+        (exact.exp() * (exact - answer_logprobs(*rounding))).sum(-1).mean()
+        for rounding in (["--kv", "int8"], ["--quant", "q8_0"])
+    )
+    assert 0 < int8 < q8_0, "attention in integers, the tower's too, costs less than 8-bit weights"

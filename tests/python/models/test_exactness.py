@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 
 from support.checkpoints import prompt_for
@@ -87,7 +88,9 @@ def test_bfloat16_activations_are_the_same_on_every_path(lockstep, tiny, isa, na
     expected = lockstep.logits(*plain, "--activations", "bf16")
     others = ["--isa", isa, "--chunk", 3, "--weight-ram", "1K"]
     assert_same_bits(lockstep.logits(*plain, "--activations", "bf16", *others), expected)
-    assert 0 < relative_error(expected, lockstep.logits(*plain)) < 2**-4
+    # Any rounding can send a token to another expert, so the typical row is judged.
+    errors = [relative_error(*rows) for rows in zip(expected, lockstep.logits(*plain), strict=True)]
+    assert 0 < np.median(errors) < 2**-4
 
 
 @pytest.mark.parametrize("quant", ["none", "q4_0"])

@@ -248,25 +248,28 @@ HWY_INLINE void add_strip(const Block& block, size_t slabs, size_t row, const Ac
   held.put_back();
 }
 
-template <size_t kTokens, class Block, CacheLevel kLevel>
+// With kIsWhole, the compiler knows that every row of the panels is wanted.
+template <size_t kTokens, class Block, CacheLevel kLevel, bool kIsWhole>
 HWY_NOINLINE void multiply_few(Panels panels, size_t slabs, const Operand& x,
                                float* HWY_RESTRICT sums) {
+  const size_t first_row = kIsWhole ? 0 : panels.first_row;
+  const size_t end_row = kIsWhole ? kPanelRows : panels.end_row;
   // The panels take turns, with as many rows as lie together. A strip is not quite read in order.
   constexpr size_t kTurnRows = kHasStrips<Block> ? kStripRows : kPanelRows;
   const size_t strip_share = kFetchesFar ? 2 * panels.count : 4;
   const size_t lead = kPrefetchBytes / (kHasStrips<Block> ? strip_share : panels.count);
   // Where only some strips are wanted, the next to be read are those of the next block.
-  const bool is_whole = panels.end_row - panels.first_row == kPanelRows;
+  const bool is_whole = end_row - first_row == kPanelRows;
   const size_t distance =
       is_whole ? lead + (kHasStrips<Block> ? sizeof(Block) * kStripRows / kPanelRows : 0)
                : sizeof(Block);
   const ActivationBlock* blocks = x.blocks;
   const size_t stride = x.block_stride;
   for (size_t first = 0; first < slabs; first += kSlabsOf<Block>) {
-    for (size_t turn = panels.first_row; turn < panels.end_row; turn += kTurnRows) {
+    for (size_t turn = first_row; turn < end_row; turn += kTurnRows) {
       for (size_t panel = 0; panel < panels.count; ++panel) {
         const Block& block = reinterpret_cast<const Block*>(panels[panel])[first / kSlabsOf<Block>];
-        const size_t end = kHasStrips<Block> ? turn + kTurnRows : panels.end_row;
+        const size_t end = kHasStrips<Block> ? turn + kTurnRows : end_row;
         LOCKSTEP_NO_UNROLL
         for (size_t row = turn; row < end; row += kStripRows) {
           add_strip<kTokens, kLevel>(block, slabs - first, row, blocks + first * stride, stride,
@@ -309,10 +312,14 @@ void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t toke
   const bool is_one_stream = kFetchesFar && !kHasStrips<Block> && kLevel == CacheLevel::kL2;
   const size_t streams = is_one_stream ? 1 : panels.count;
   for (size_t first = 0; first < panels.count; first += streams) {
+    const Panels part = {panels[first], streams, panels.stride, panels.first_row, panels.end_row};
+    float* own = sums + first * tokens * kPanelRows;
+    if (tokens == 1 && part.end_row - part.first_row == kPanelRows) {
+      multiply_few<1, Block, kLevel, true>(part, slabs, x, own);
+      continue;
+    }
     with_count<kFewTokensOf<Block>>(tokens, [&](auto count) {
-      multiply_few<count(), Block, kLevel>(
-          {panels[first], streams, panels.stride, panels.first_row, panels.end_row}, slabs, x,
-          sums + first * tokens * kPanelRows);
+      multiply_few<count(), Block, kLevel, false>(part, slabs, x, own);
     });
   }
 }
