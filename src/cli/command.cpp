@@ -121,6 +121,11 @@ void Command::model(std::string& target) {
            "A GGUF file, a checkpoint's folder, or a hub id or address: owner/name[:Q4_K_M]");
 }
 
+void Command::several(const std::string& name, std::vector<std::string>& target,
+                      const std::string& help) {
+  command_->add_option(name, target, help)->type_name("TEXT");
+}
+
 void Command::require(const std::string& flag) { command_->get_option(flag)->required(); }
 
 void Command::needs(const std::string& flag, const std::string& other) {

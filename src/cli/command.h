@@ -42,6 +42,8 @@ class Command final : public Flags {
   void required(const std::string& name, std::string& target, const std::string& value_name,
                 const std::string& help);
   void model(std::string& target);
+  // Any number of positional arguments.
+  void several(const std::string& name, std::vector<std::string>& target, const std::string& help);
 
   // Rules for flags that have been declared.
   void require(const std::string& flag);

@@ -5,7 +5,7 @@ target_compile_options(lockstep_http PRIVATE -O1)
 target_compile_definitions(lockstep_http PRIVATE BOOST_ASIO_DISABLE_STD_ALIGNED_ALLOC)
 set_target_properties(lockstep_http PROPERTIES EXCLUDE_FROM_ALL ON)  # the libraries do not need it
 
-lockstep_library(server . WITH routes FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)
+lockstep_library(server . WITH models ollama routes FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake)
 add_custom_command(OUTPUT page_files.cpp DEPENDS ${page_files} ${embed} VERBATIM

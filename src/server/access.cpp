@@ -112,7 +112,7 @@ http::Headers cors_headers(const ServiceOptions& options, const http::Request& r
                            {"Access-Control-Expose-Headers", "Retry-After, X-Request-Id"},
                            {"Vary", "Origin"}};
   if (request.method != "OPTIONS") return headers;
-  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST, DELETE");
   headers.emplace_back("Access-Control-Allow-Headers",
                        request.header("access-control-request-headers"));
   headers.emplace_back("Access-Control-Max-Age", "600");

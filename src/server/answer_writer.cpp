@@ -26,4 +26,15 @@ void AnswerWriter::send(std::string_view event, const Json& data) {
   if (info_.is_stream) events_ += fmt::format("event: {}\ndata: {}\n\n", event, spaced_json(data));
 }
 
+void AnswerWriter::send_line(const Json& data) {
+  if (info_.is_stream) events_ += spaced_json(data) + '\n';
+}
+
+http::Response stream_head(Dialect dialect) {
+  return {
+      .content_type = dialect == Dialect::kOllama ? "application/x-ndjson" : "text/event-stream",
+      .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
+      .is_stream = true};
+}
+
 }  // namespace lockstep::server

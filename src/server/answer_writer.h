@@ -90,12 +90,15 @@ class AnswerWriter {
   // These do nothing unless the client streams.
   void send(std::string_view data);
   void send(std::string_view event, const Json& data);
+  void send_line(const Json& data);  // with none of the framing of server-sent events
 
  private:
   ReplyInfo info_;
   ReplyBudget budget_;
   std::string events_;
 };
+
+http::Response stream_head(Dialect dialect);
 
 inline bool is_cut_short(const Result& result) {
   return result.finish_reason == FinishReason::kMaxTokens ||

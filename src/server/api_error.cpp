@@ -92,6 +92,7 @@ ApiError ApiError::current() {
 }
 
 Json ApiError::body(Dialect dialect) const {
+  if (dialect == Dialect::kOllama) return {{"error", what()}};
   Json outer;
   if (dialect == Dialect::kAnthropic) outer["type"] = "error";
   outer["error"] = {{"message", what()},

@@ -11,7 +11,7 @@ namespace lockstep::server {
 
 inline constexpr std::string_view kContextOverflowCode = "context_length_exceeded";
 
-enum class Dialect { kOpenAi, kAnthropic };
+enum class Dialect { kOpenAi, kAnthropic, kOllama };
 
 class ApiError : public std::runtime_error {
  public:

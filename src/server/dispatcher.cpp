@@ -33,16 +33,12 @@ std::string warning_of(const Request& request) {
   return line;
 }
 
-http::Response stream_head() {
-  return {.content_type = "text/event-stream",
-          .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
-          .is_stream = true};
-}
-
 }  // namespace
 
-Dispatcher::Dispatcher(Engine& engine, ServiceOptions options, std::string fingerprint)
+Dispatcher::Dispatcher(Engine& engine, ServiceOptions options, std::string fingerprint,
+                       std::shared_ptr<Metrics> metrics)
     : engine_(engine), options_(std::move(options)), fingerprint_(std::move(fingerprint)) {
+  counters_->metrics = std::move(metrics);
   // Both APIs sample at a temperature of 1 unless they are told otherwise.
   if (!options_.sampling.temperature)
     options_.sampling.temperature = engine.default_sampling().temperature.value_or(1);
@@ -91,7 +87,7 @@ http::Response Dispatcher::start(Submission submission, std::unique_ptr<AnswerWr
     if (!submission.is_stream || !writer->streams_overflow()) throw ApiError(*overflow);
     writer->start(std::move(info), 1);
     writer->fail(*overflow);
-    http::Response response = stream_head();
+    http::Response response = stream_head(writer->dialect());
     response.body = writer->take_events();
     response.log_fields = overflow->log_fields();
     response.log_fields.emplace_back("stream_status", static_cast<uint64_t>(overflow->status));
@@ -119,7 +115,7 @@ http::Response Dispatcher::start(Submission submission, std::unique_ptr<AnswerWr
     }
     for (Request& each : requests) {
       each.on_end = [slot = reserve_slot()](const Result& result) {
-        slot->metrics.count_sequence(result);
+        slot->metrics->count_sequence(result);
       };
     }
   }
@@ -131,7 +127,8 @@ http::Response Dispatcher::start(Submission submission, std::unique_ptr<AnswerWr
                        ReplyReader(submission.prompts[index / submission.choices].format),
                        call_keys[index], index % submission.choices == 0});
   }
-  http::Response response = submission.is_stream ? stream_head() : http::Response();
+  http::Response response =
+      submission.is_stream ? stream_head(writer->dialect()) : http::Response();
   std::string warning = warning_of(submission.prompts[0]);
   if (!warning.empty()) response.headers.emplace_back("Lockstep-Warning", warning);
   response.source = std::make_unique<AnswerSource>(std::move(choices), std::move(writer),

@@ -25,18 +25,18 @@ struct Submission {
   std::optional<ApiError> overflow = {};  // of a prompt that was too long to finish reading
 };
 
-enum class Advice { kFixedSeed, kProviderTool, kProviderItem, kPrediction };
+enum class Advice { kFixedSeed, kProviderTool, kProviderItem, kPrediction, kSamplers };
 
 // Any thread may call it.
 class Dispatcher {
  public:
   // `engine` outlives it. Only replies use `fingerprint`, which can take long to compute.
-  Dispatcher(Engine& engine, ServiceOptions options, std::string fingerprint);
+  Dispatcher(Engine& engine, ServiceOptions options, std::string fingerprint,
+             std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>());
 
   [[nodiscard]] const Engine& engine() const { return engine_; }
   [[nodiscard]] const ServiceOptions& options() const { return options_; }
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
-  [[nodiscard]] Metrics& metrics() const { return counters_->metrics; }
   [[nodiscard]] PictureCache& pictures() { return pictures_; }
 
   // A response whose source is the running request. Raises 400 if it could never run, and 429 if
@@ -50,7 +50,7 @@ class Dispatcher {
  private:
   // The engine's thread writes here, perhaps after the dispatcher has gone.
   struct Counters {
-    Metrics metrics;
+    std::shared_ptr<Metrics> metrics;
     std::atomic<size_t> sequences = 0;
   };
 

@@ -1,7 +1,6 @@
 #include "server/encoder_dispatcher.h"
 
 #include "base/json_value.h"
-#include "server/api_error.h"
 #include "server/reply_budget.h"
 
 namespace lockstep::server {
@@ -24,7 +23,7 @@ class EncodedSource final : public http::Source {
       if (!result_) result_ = encoding_.take();
       return write_slice(response);
     } catch (...) {
-      ApiError::current().write_to(response, Dialect::kOpenAi);
+      ApiError::current().write_to(response, reply_.dialect);
       return true;
     }
   }
@@ -42,6 +41,7 @@ class EncodedSource final : public http::Source {
       return false;
     }
     members_["usage"] = {{"prompt_tokens", result_->tokens}, {"total_tokens", result_->tokens}};
+    if (reply_.others) members_ = reply_.others(*result_);
     if (!result_->truncated.empty()) members_["truncated"] = result_->truncated;
     members_[reply_.list_name] = verbatim_json(std::exchange(list_, {}) + ']');
     response.body = spaced_json(members_);

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "lockstep/encoder.h"
-#include "server/http/exchange.h"
+#include "server/api_error.h"
 #include "server/options.h"
 
 namespace lockstep::server {
@@ -19,6 +19,9 @@ struct EncodedReply {
   size_t items;
   size_t bytes;  // at most about so many, in all the items
   std::function<Json(const Encoded&, size_t index)> item;
+  // If set, gives the other members, in place of those of OpenAI's API.
+  std::function<Json(const Encoded&)> others = {};
+  Dialect dialect = Dialect::kOpenAi;
 };
 
 // Any thread may call it.

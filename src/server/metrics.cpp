@@ -4,6 +4,23 @@
 
 namespace lockstep::server {
 
+void add_counters(EngineStats& total, const EngineStats& more) {
+  for (const auto count :
+       {&EngineStats::steps, &EngineStats::computed_tokens, &EngineStats::tower_passes,
+        &EngineStats::restored_tokens, &EngineStats::store_read_bytes,
+        &EngineStats::store_written_bytes, &EngineStats::bad_entries, &EngineStats::store_failures,
+        &EngineStats::declined_fetches})
+    total.*count += more.*count;
+}
+
+void add_stats(EngineStats& total, const EngineStats& more) {
+  add_counters(total, more);
+  for (const auto gauge :
+       {&EngineStats::running, &EngineStats::waiting, &EngineStats::pages, &EngineStats::page_bytes,
+        &EngineStats::snapshots, &EngineStats::snapshot_bytes, &EngineStats::leaked_pages})
+    total.*gauge += more.*gauge;
+}
+
 void Metrics::count_request(std::string_view route, int status) {
   const std::lock_guard lock(mutex_);
   ++requests_[{std::string(route), status}];

@@ -11,6 +11,10 @@
 
 namespace lockstep::server {
 
+// For the totals of several engines. The second adds only what never goes down.
+void add_stats(EngineStats& total, const EngineStats& more);
+void add_counters(EngineStats& total, const EngineStats& more);
+
 // Any thread may call it.
 class Metrics {
  public:

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lockstep/sampling.h"
+#include "text/tokenizer/fill_tokens.h"
 
 namespace lockstep::server {
 
@@ -29,10 +30,14 @@ struct ServiceOptions {
   // The defaults for requests that leave these out. Stop strings and tokens add to a request's.
   SamplingOptions sampling;
   StopOptions stop;
+  std::string system;              // for a conversation that does not begin with a system message
   std::string template_variables;  // a JSON object, or empty
   std::optional<std::chrono::sys_seconds> date;
   bool is_minus_one_random = false;  // as a request's seed
   bool needs_every_image = false;    // so a bad one is refused wherever it is, and never left out
+  // Whether the model is known to be meant for a chat template, even if it has none that runs here.
+  bool needs_template = false;
+  FillTokens fill_tokens;
 
   // For embeddings and reranking.
   bool truncates = false;  // unless a request says otherwise

@@ -28,7 +28,8 @@ std::string cause_of_missing_route(std::string_view key, std::span<const std::st
   if (key.starts_with("/responses/") || key.starts_with("/conversations"))
     return "Lockstep stores nothing; send the whole conversation to /v1/responses";
   if (key.starts_with("/api/"))
-    return "that is Ollama's API; set the client to an OpenAI-compatible server";
+    return "Lockstep has the part of Ollama's API that runs models, and cannot create, copy or "
+           "push one";
   return "this server has only " + list_text(routes);
 }
 

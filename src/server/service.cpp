@@ -1,76 +1,21 @@
 #include "server/service.h"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
-#include <ctime>
-#include <vector>
 
+#include "base/cancellation.h"
 #include "base/error.h"
 #include "base/json_value.h"
 #include "formats/encoder_recipe.h"
 #include "server/access.h"
 #include "server/log.h"
+#include "server/ollama/fields.h"
+#include "server/ollama/routes.h"
 #include "server/page.h"
 #include "server/paths.h"
-#include "server/routes/encoding.h"
-#include "server/routes/routes.h"
+#include "server/route_table.h"
 
 namespace lockstep::server {
 namespace {
-
-struct Route {
-  std::string_view path;
-  Post post;  // for a model that generates
-  bool needs_key = true;
-  PromptUse use = PromptUse::kChat;
-  EncoderPost encoder_post = nullptr;
-
-  [[nodiscard]] bool is_post() const { return post != nullptr || encoder_post != nullptr; }
-};
-
-// A final "/*" stands for any name.
-constexpr Route kRoutes[] = {
-    {"/", nullptr, false},
-    {"/page/*", nullptr, false},
-    {"/health", nullptr, false},
-    {"/metrics", nullptr},
-    {"/v1/models", nullptr},
-    {"/v1/models/*", nullptr},
-    {"/v1/chat/completions", chat_completions},
-    {"/v1/completions", completions, true, PromptUse::kCompletion},
-    {"/v1/responses", responses},
-    {"/v1/messages", messages},
-    {"/v1/messages/count_tokens", count_message_tokens, true, PromptUse::kCount},
-    {.path = "/v1/embeddings", .encoder_post = embeddings},
-    {.path = "/v1/rerank", .encoder_post = rerank},
-    {.path = "/v2/rerank", .encoder_post = rerank},
-    {"/tokenize", tokenize_text, true, PromptUse::kCount, tokenize_for_encoder},
-    {"/detokenize", detokenize_ids, true, PromptUse::kCount}};
-
-const Route* find_route(std::string_view path) {
-  const std::string key = route_key(path);
-  for (const Route& route : kRoutes) {
-    const std::string_view known = route.path.substr(route.path.starts_with("/v1/") ? 3 : 0);
-    const std::string_view stem = known.substr(0, known.size() - 1);
-    if (known.ends_with('*') ? key.starts_with(stem) : key == known) return &route;
-  }
-  return nullptr;
-}
-
-Dialect dialect_of(const http::Request& head) {
-  const bool is_anthropic =
-      route_key(head.path).starts_with("/messages") || !head.header("anthropic-version").empty();
-  return is_anthropic ? Dialect::kAnthropic : Dialect::kOpenAi;
-}
-
-ApiError no_route(std::string_view path) {
-  std::vector<std::string_view> paths;
-  for (const Route& route : kRoutes) {
-    if (route.path != "/" && !route.path.ends_with('*')) paths.push_back(route.path);
-  }
-  return {404, explain_missing_route(path, paths), "not_found"};
-}
 
 http::Response page_file(std::string_view path) {
   constexpr std::pair<std::string_view, std::string_view> kTypes[] = {{".html", "text/html"},
@@ -103,7 +48,7 @@ http::Response loading(const Route& route, Dialect dialect) {
 
 // These are so frequent that their lines would flood the log.
 bool is_polled(std::string_view route) {
-  return route == "/health" || route == "/metrics" || route == "/page/*";
+  return route == "/health" || route == "/metrics" || route == "/page/*" || route == "/api/ps";
 }
 
 // A method is any word that a client chooses.
@@ -113,14 +58,40 @@ std::string loggable_method(const std::string& method) {
   return std::ranges::count(kKnown, method) > 0 ? method : "other";
 }
 
+void require_ability(const Route& route, bool generates, std::optional<EncoderTask> task) {
+  if ((route.post != nullptr && generates) || (route.encoder_post != nullptr && task)) return;
+  throw ApiError(400,
+                 fmt::format("the model cannot answer {}; {}", route.path,
+                             generates ? "it generates text, through /v1/chat/completions"
+                                       : what_it_does(*task)),
+                 "unsupported_model");
+}
+
+void require_ability(const Route& route, ServedModel& model) {
+  const EncoderDispatcher* encoding = model.encoder_dispatcher();
+  require_ability(
+      route, model.dispatcher() != nullptr,
+      encoding != nullptr ? std::optional(encoding->encoder().info().task) : std::nullopt);
+}
+
+http::Response call_model(const Route& route, ServedModel& model, const http::Request& request) {
+  require_ability(route, model);
+  return route.post != nullptr && model.dispatcher() != nullptr
+             ? call_route(route.post, route.use, *model.dispatcher(), request)
+             : call_encoder_route(route.encoder_post, *model.encoder_dispatcher(), request);
+}
+
 }  // namespace
 
-void Service::open(Engine* engine, Encoder* encoder) {
-  LOCKSTEP_CHECK(engine != nullptr || encoder != nullptr);
-  if (engine != nullptr) dispatcher_.emplace(*engine, options_, engine->fingerprint());
-  if (encoder != nullptr) encoder_dispatcher_.emplace(*encoder, options_);
-  started_ = std::time(nullptr);
+void Service::open(std::unique_ptr<Models> models, bool allows_pulls) {
+  models_ = std::move(models);
+  if (allows_pulls) downloads_ = std::make_unique<Downloads>();
   is_open_ = true;
+}
+
+void Service::open(Engine* engine, Encoder* encoder) {
+  open(std::make_unique<SoleModel>(
+      std::make_unique<ServedModel>(engine, encoder, options_, metrics_)));
 }
 
 std::optional<http::Response> Service::screen(const http::Request& head) {
@@ -134,7 +105,8 @@ std::optional<http::Response> Service::screen(const http::Request& head) {
 }
 
 bool Service::is_brief(const http::Request& head) const {
-  return find_route(head.path)->use == PromptUse::kCount;
+  const Route& route = *find_route(head.path);
+  return route.use == PromptUse::kCount || route.method == "GET";
 }
 
 std::optional<http::Response> Service::answer_at_once(const http::Request& head) const {
@@ -144,10 +116,11 @@ std::optional<http::Response> Service::answer_at_once(const http::Request& head)
   if (route == nullptr || route->needs_key) require_key(options_, head);
   if (route == nullptr) throw no_route(head.path);
 
-  const bool is_post = route->is_post();
-  if (is_post ? head.method != "POST" : head.method != "GET" && head.method != "HEAD") {
-    http::Response response = {.headers = {{"Allow", is_post ? "POST" : "GET, HEAD"}}};
-    ApiError(405, fmt::format("{} takes {}", route->path, is_post ? "POST" : "GET"))
+  const bool is_get = route->method == "GET";
+  if (head.method != route->method && !(is_get && head.method == "HEAD")) {
+    http::Response response = {
+        .headers = {{"Allow", is_get ? "GET, HEAD" : std::string(route->method)}}};
+    ApiError(405, fmt::format("{} takes {}", route->path, route->method))
         .write_to(response, dialect_of(head));
     return response;
   }
@@ -156,86 +129,64 @@ std::optional<http::Response> Service::answer_at_once(const http::Request& head)
     throw ApiError(415, fmt::format("expected an uncompressed body, found {}", excerpt(coding)));
   }
   if (!is_open_) return loading(*route, dialect_of(head));
-  if ((route->post != nullptr && dispatcher_) ||
-      (route->encoder_post != nullptr && encoder_dispatcher_))
-    return std::nullopt;
-  if (is_post) {
-    throw ApiError(
-        400,
-        fmt::format("the model cannot answer {}; {}", route->path,
-                    dispatcher_ ? "it generates text, through /v1/chat/completions"
-                                : what_it_does(encoder_dispatcher_->encoder().info().task)),
-        "unsupported_model");
+  ServedModel* sole = models_->sole();
+  if (route->models_route != nullptr) {
+    if (sole == nullptr || !is_get) return std::nullopt;
+    return route->models_route({*models_, head, nullptr});
   }
-  if (route->path == "/health") {
-    if (dispatcher_) dispatcher_->engine().require_unchanged_model();
-    if (encoder_dispatcher_) encoder_dispatcher_->encoder().require_unchanged_model();
-    return http::Response{.body = spaced_json({{"status", "ok"}})};
-  }
-  if (route->path == "/metrics") return report_metrics();
-  return route->path.starts_with("/v1/models") ? describe_models(head) : page_file(head.path);
+  if (is_get) return answer_own_route(*route, head);
+  if (sole != nullptr) require_ability(*route, *sole);
+  return std::nullopt;
 }
 
-Metrics& Service::metrics() const {
-  return dispatcher_ ? dispatcher_->metrics() : metrics_without_engine_;
-}
-
-http::Response Service::report_metrics() const {
-  const auto read_stats = [&] {
-    EngineStats stats = dispatcher_ ? dispatcher_->engine().stats() : EngineStats();
-    if (!encoder_dispatcher_) return stats;
-    const EngineStats more = encoder_dispatcher_->encoder().stats();
-    for (const auto count : {&EngineStats::running, &EngineStats::waiting, &EngineStats::steps,
-                             &EngineStats::computed_tokens})
-      stats.*count += more.*count;
-    return stats;
-  };
-  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = metrics().text(read_stats,
-                                 dispatcher_ ? dispatcher_->engine().limits() : EngineLimits())};
-}
-
-// The reply has the fields of both OpenAI's and Anthropic's API.
-http::Response Service::describe_models(const http::Request& head) const {
-  const std::string& name = options_.model_name;
-  Json model = {{"id", name},
-                {"object", "model"},
-                {"created", started_},
-                {"owned_by", "lockstep"},
-                {"type", "model"},
-                {"display_name", name},
-                {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(started_))}};
-  model["max_model_len"] = dispatcher_ ? dispatcher_->engine().limits().context_tokens
-                                       : encoder_dispatcher_->encoder().info().max_tokens;
-  model["system_fingerprint"] =
-      dispatcher_ ? dispatcher_->fingerprint() : encoder_dispatcher_->fingerprint();
-  model["input_modalities"] = Json::array({"text"});
-  if (dispatcher_ && dispatcher_->engine().reads_images())
-    model["input_modalities"].push_back("image");
-  const std::string key = route_key(head.path);
-  if (key == "/models") {
-    return {.body = spaced_json({{"object", "list"},
-                                 {"data", Json::array({model})},
-                                 {"has_more", false},
-                                 {"first_id", name},
-                                 {"last_id", name}})};
+http::Response Service::answer_own_route(const Route& route, const http::Request& head) const {
+  if (route.path == "/health") {
+    if (const ServedModel* sole = models_->sole()) sole->require_unchanged();
+    return {.body = spaced_json({{"status", "ok"}})};
   }
-  // A client may or may not escape the name, which may have slashes and percent signs of its own.
-  if (key == without_extra_slashes("/models/" + name) || key == route_key("/models/" + name))
-    return {.body = spaced_json(model)};
-  const std::string wanted = key.substr(std::string_view("/models/").size());
-  throw ApiError(404, fmt::format("this server has {}, not {}", excerpt(name), excerpt(wanted)),
-                 "model_not_found");
+  if (route.path != "/metrics") return page_file(head.path);
+  return {
+      .content_type = "text/plain; version=0.0.4; charset=utf-8",
+      .body = metrics_->text([&] { return models_->totals().stats; }, models_->totals().limits)};
 }
 
 http::Response Service::answer(const http::Request& request) {
-  try {
+  return guarded(request, [&] {
     const Route* route = find_route(request.path);
-    LOCKSTEP_CHECK(route != nullptr && route->is_post());
-    http::Response response =
-        route->post != nullptr && dispatcher_
-            ? call_route(route->post, route->use, *dispatcher_, request)
-            : call_encoder_route(route->encoder_post, *encoder_dispatcher_, request);
+    LOCKSTEP_CHECK(route != nullptr);
+    if (route->models_route != nullptr)
+      return route->models_route({*models_, request, downloads_.get()});
+    ServedModel* sole = models_->sole();
+    return sole != nullptr ? call_model(*route, *sole, request)
+                           : answer_with_model(*route, request);
+  });
+}
+
+// The limits on a body depend on its model, so at first only its small members are read.
+http::Response Service::answer_with_model(const Route& route, const http::Request& request) const {
+  const CancellationScope cancellation(request.abandoned);
+  const JsonField settings = read_settings_of_body(request.body);
+  const OfferPointer offer = models_->find(settings["model"].text_or(""));
+  if (auto reply = ollama::unload(route.post, {*models_, request, nullptr}, *offer))
+    return std::move(*reply);
+  require_ability(route, offer->facts.generates, offer->facts.task);
+  const bool is_ollamas = dialect_of(request) == Dialect::kOllama;
+  return models_->use(offer,
+                      is_ollamas ? ollama::read_keep_alive(settings["keep_alive"]) : std::nullopt,
+                      request, [&route](ServedModel& model, const http::Request& same) {
+                        return call_model(route, model, same);
+                      });
+}
+
+http::Response Service::guarded(const http::Request& request,
+                                FunctionRef<http::Response()> answer) const {
+  try {
+    http::Response response = answer();
+    if (response.later) {
+      return {.later = [this, later = std::move(response.later)](const http::Request& same) {
+        return guarded(same, [&] { return later(same); });
+      }};
+    }
     ReplyBudget(options_.reply_bytes).require_room_for(response.body.size());
     return with_common_headers(request, std::move(response));
   } catch (...) {
@@ -253,7 +204,7 @@ http::Response Service::refuse(const http::Request& head, const http::Refusal& r
 void Service::record(const http::Request& head, int status, const http::LogFields& fields) {
   const Route* route = find_route(head.path);
   const std::string_view name = route != nullptr ? route->path : "other";
-  if (is_open_) metrics().count_request(name, status);
+  if (is_open_) metrics_->count_request(name, status);
   const bool is_routine = is_polled(name) && (status == 200 || status == 503);
   if (options_.log == nullptr || (is_routine && !options_.is_verbose)) return;
   http::LogFields line = {{"id", head.id},

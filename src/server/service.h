@@ -1,22 +1,28 @@
-// The server's routes.
+// Checks each request, and takes it to its route and its model.
 #pragma once
 
 #include <atomic>
 #include <optional>
 #include <string>
 
-#include "server/dispatcher.h"
-#include "server/encoder_dispatcher.h"
 #include "server/http/exchange.h"
+#include "server/models/downloads.h"
+#include "server/models/models.h"
 
 namespace lockstep::server {
+
+struct Route;
 
 class Service : public http::Handler {
  public:
   explicit Service(ServiceOptions options) : options_(std::move(options)) {}
 
-  // Until this has returned, every route answers 503. One of the two may be null, and they outlive
-  // the service.
+  // The models' dispatchers count in it.
+  [[nodiscard]] const std::shared_ptr<Metrics>& metrics() const { return metrics_; }
+
+  // Until one of these has returned, every route answers 503.
+  void open(std::unique_ptr<Models> models, bool allows_pulls = false);
+  // One of the two may be null, and they outlive the service.
   void open(Engine* engine, Encoder* encoder);
   void open(Engine& engine) { open(&engine, nullptr); }
 
@@ -28,19 +34,21 @@ class Service : public http::Handler {
 
  private:
   [[nodiscard]] std::optional<http::Response> answer_at_once(const http::Request& head) const;
-  [[nodiscard]] Metrics& metrics() const;
-  [[nodiscard]] http::Response report_metrics() const;
-  [[nodiscard]] http::Response describe_models(const http::Request& head) const;
+  [[nodiscard]] http::Response answer_own_route(const Route& route,
+                                                const http::Request& head) const;
+  [[nodiscard]] http::Response answer_with_model(const Route& route,
+                                                 const http::Request& request) const;
+  [[nodiscard]] http::Response guarded(const http::Request& request,
+                                       FunctionRef<http::Response()> answer) const;
   [[nodiscard]] http::Response failure(const http::Request& head, const ApiError& error) const;
   [[nodiscard]] http::Response with_common_headers(const http::Request& head,
                                                    http::Response response) const;
 
   ServiceOptions options_;
+  std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
   std::atomic<bool> is_open_ = false;  // only then may other threads read the members below
-  std::optional<Dispatcher> dispatcher_;
-  std::optional<EncoderDispatcher> encoder_dispatcher_;
-  mutable Metrics metrics_without_engine_;
-  time_t started_ = 0;
+  std::unique_ptr<Models> models_;
+  std::unique_ptr<Downloads> downloads_;
 };
 
 }  // namespace lockstep::server

@@ -80,7 +80,8 @@ audit::Report audit_in_process(const AuditArguments& audit) {
   LoadOptions load = {.progress = progress_bar(), .notice = notice};
   const audit::LocalOptions options = {audit.is_thorough, audit.only, show_condition};
   const bool encodes =
-      audit.task ? audit.task != AuditTask::kGenerate : !abilities_of(audit, load).generates;
+      audit.task ? audit.task != AuditTask::kGenerate
+                 : !abilities_of(open_before_engine(audit.model, audit.engine, load)).generates;
   return encodes ? audit::audit_encoder(audit.model, encoder_task_named(audit.task), audit.engine,
                                         load, options)
                  : audit::audit_model(audit.model, audit.engine, load, options);

@@ -1,11 +1,8 @@
 #include "cli/commands/commands.h"
 
-#include <set>
-
 #include "base/error.h"
 #include "cli/terminal/output.h"
 #include "formats/metadata.h"
-#include "models/model.h"
 
 namespace lockstep::cli {
 
@@ -24,22 +21,6 @@ void add_template_flags(Flags& flags, TemplateArguments& chat) {
             R"(Variables for the template, as in {"enable_thinking": false})", set_variables);
   flags.add("--date", "YYYY-MM-DD", "The date that the template sees [today]",
             [&chat](const std::string& text) { chat.date = parse_date("--date", text); });
-}
-
-Abilities abilities_of(const ModelArguments& arguments, LoadOptions& load) {
-  std::set<std::string, std::less<>> told;
-  const auto remember = [&](std::string_view text) {
-    told.emplace(text);
-    load.notice(text);
-  };
-  const HubRequest request = {
-      .progress = load.progress, .notice = remember, .wants_tower = !arguments.engine.mmproj};
-  const Checkpoint checkpoint = open_model(arguments.model, request, ModelUse::kServed);
-  load.notice = [told, tell = load.notice](std::string_view text) {
-    if (!told.contains(text)) tell(text);
-  };
-  const bool encodes = is_encoder(checkpoint);
-  return {!encodes || can_generate(checkpoint), encodes};
 }
 
 Engine open_engine(const std::string& model, const EngineOptions& options,

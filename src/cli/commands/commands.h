@@ -18,6 +18,8 @@ void define_logits(Command& command);
 void define_tokenize(Command& command);
 void define_bench(Command& command);
 void define_audit(Command& command);
+void define_list(Command& command);
+void define_ps(Command& command);
 void define_pull(Command& command);
 void define_info(Command& command);
 void define_cache(Command& command);
@@ -34,14 +36,6 @@ struct TemplateArguments {
 };
 
 void add_template_flags(Flags& flags, TemplateArguments& chat);
-
-struct Abilities {
-  bool generates;  // also true of a model that can do nothing, so that an Engine says why
-  bool encodes;
-};
-// Downloads the model if need be. Opening it again gives the same notices, so this changes
-// `load.notice` to pass over those.
-Abilities abilities_of(const ModelArguments& arguments, LoadOptions& load);
 
 // Both show their progress and notices on the terminal.
 Engine open_engine(const std::string& model, const EngineOptions& options,

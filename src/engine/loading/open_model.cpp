@@ -1,6 +1,7 @@
 #include "engine/loading/open_model.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -148,6 +149,27 @@ bool can_generate(const Checkpoint& checkpoint) {
   } catch (const Error&) {
     return false;
   }
+}
+
+Abilities abilities_of(const Checkpoint& checkpoint) {
+  const bool encodes = is_encoder(checkpoint);
+  return {!encodes || can_generate(checkpoint), encodes};
+}
+
+Checkpoint open_before_engine(std::string_view model, const EngineOptions& options,
+                              LoadOptions& load) {
+  std::set<std::string, std::less<>> told;
+  const auto remember = [&](std::string_view text) {
+    told.emplace(text);
+    load.notice(text);
+  };
+  const HubRequest request = {
+      .progress = load.progress, .notice = remember, .wants_tower = !options.mmproj};
+  Checkpoint checkpoint = open_model(model, request, ModelUse::kServed);
+  load.notice = [told, tell = load.notice](std::string_view text) {
+    if (!told.contains(text)) tell(text);
+  };
+  return checkpoint;
 }
 
 void require_whole_model(const Checkpoint& checkpoint) {

@@ -5,6 +5,7 @@
 
 #include "formats/checkpoint.h"
 #include "formats/hub/hub.h"
+#include "lockstep/engine.h"
 
 namespace lockstep {
 
@@ -34,6 +35,17 @@ void check_tokenizer(const Checkpoint& checkpoint, const FoundModel& found);
 
 // Whether an Engine could run it. Some encoders can, and are then served both ways.
 bool can_generate(const Checkpoint& checkpoint);
+
+struct Abilities {
+  bool generates;  // also true of a model that can do nothing, so that an Engine says why
+  bool encodes;
+};
+Abilities abilities_of(const Checkpoint& checkpoint);
+
+// For a caller that looks at a model before an Engine or an Encoder opens it. That would give the
+// same notices again, so this changes `load.notice` to pass over those.
+Checkpoint open_before_engine(std::string_view model, const EngineOptions& options,
+                              LoadOptions& load);
 
 // Raises kUnsupported for a drafter, a tower or another file that only goes with a model.
 void require_whole_model(const Checkpoint& checkpoint);

@@ -205,6 +205,7 @@ void Connection::take_head() {
   request_.age = {};
   request_.method = head.method_string();
   request_.path = head.target().substr(0, head.target().find('?'));
+  request_.query = head.target().substr(std::min(request_.path.size() + 1, head.target().size()));
   for (const auto& field : head)
     request_.headers.emplace_back(lower_case(field.name_string()), field.value());
   const std::string_view id = request_.header("x-request-id");

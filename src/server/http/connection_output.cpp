@@ -56,7 +56,7 @@ void Connection::take_response() {
   if (phase_ != Phase::kResponding && !is_writing_) ++timer_round_;
   enter(Phase::kResponding);
   const Response& response = task_.front().response;
-  has_source_ = response.source != nullptr;
+  has_source_ = response.source != nullptr || response.later != nullptr;
   has_output_ = response.is_stream || !has_source_;
   pump();
 }

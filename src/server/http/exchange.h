@@ -33,6 +33,7 @@ struct Request {
   std::function<void()> wake;
   // Fires when nobody waits for the response any more: the client has left, or the server drops it.
   std::stop_token abandoned;
+  std::string query = {};  // without its question mark, and not decoded
 
   // Empty if there is none.
   [[nodiscard]] std::string_view header(std::string_view name) const {
@@ -67,6 +68,9 @@ struct Response {
   // the source, which may change the status.
   bool is_stream = false;
   LogFields log_fields;
+  // If set, the handler has to wait for something before it can answer, and the other members mean
+  // nothing. After the request's `wake`, a worker calls this with the request, for a new response.
+  std::function<Response(const Request&)> later = {};
 };
 
 // Why a request breaks the protocol or a limit.

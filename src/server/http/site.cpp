@@ -32,13 +32,17 @@ std::string Site::new_request_id() { return fmt::format("{:016x}", request_ids_.
 
 void Site::delegate(Tasks& task, Task::Step step) {
   task.front().step = step;
-  (step == Task::Step::kAnswer ? readers_ : writers_).add(task);
+  const bool reads =
+      step == Task::Step::kAnswer || (step == Task::Step::kPull && task.front().response.later);
+  (reads ? readers_ : writers_).add(task);
 }
 
 void Site::discard(Tasks& task) {
   if (task.empty()) return;
+  held_body_bytes -= std::exchange(task.front().held_body_bytes, 0);
   const Response& response = task.front().response;
-  if (!response.source && response.body.capacity() <= kSmallReplyBytes) return task.clear();
+  if (!response.source && !response.later && response.body.capacity() <= kSmallReplyBytes)
+    return task.clear();
   delegate(task, Task::Step::kDiscard);
 }
 
@@ -61,7 +65,9 @@ void Site::collect() {
   while (!finished.empty()) {
     Tasks task;
     task.splice(task.end(), finished, finished.begin());
-    held_body_bytes -= std::exchange(task.front().held_body_bytes, 0);
+    // A request that is put off still has its body.
+    if (!task.front().response.later)
+      held_body_bytes -= std::exchange(task.front().held_body_bytes, 0);
     if (const auto connection = task.front().connection.lock()) connection->take_back(task);
     discard(task);
   }

@@ -11,6 +11,9 @@ void Task::run(Handler& handler) {
   try {
     if (step == Step::kAnswer) {
       if (!request.abandoned.stop_requested()) response = handler.answer(request);
+    } else if (response.later) {
+      response = std::exchange(response.later, nullptr)(request);
+      if (response.source) request.wake();  // for its first pull
     } else {
       std::string().swap(response.body);  // the connection has sent it
       if (step == Step::kKeepAlive) response.source->keep_alive(response);
@@ -20,7 +23,7 @@ void Task::run(Handler& handler) {
     response.source.reset();
     is_out_of_memory = true;
   }
-  std::string().swap(request.body);
+  if (!response.later) std::string().swap(request.body);
 }
 
 Workers::Workers(size_t threads, std::function<void(Tasks&)> work) : work_(std::move(work)) {

@@ -9,6 +9,7 @@
 #include "base/json_value.h"
 #include "engine/requests/chat_planner.h"
 #include "server/routes/generation_fields.h"
+#include "server/routes/infill.h"
 #include "server/routes/openai_common.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -214,6 +215,9 @@ http::Response completions(const Call& call) {
   if (!reply.schema_json.empty()) model.format = make_format({}, reply);
   const bool adds_special = body["add_special_tokens"].flag().value_or(true);
   const bool echoes = body["echo"].flag().value_or(false);
+  const JsonField suffix = body["suffix"];
+  const bool fills = !suffix.text_or("").empty();
+  if (fills && echoes) suffix.refuse("it cannot be combined with echo");
 
   const TokenLimit limit = call.limits.text;
   std::vector<Request> requests;
@@ -221,7 +225,12 @@ http::Response completions(const Call& call) {
   for (const JsonField& field : each_prompt(body["prompt"], options.parallel + options.queue)) {
     Request& request = requests.emplace_back(model);
     Prompt& prompt = prompts.emplace_back();
-    if (field.is_text()) {
+    if (fills) {
+      Request middle = fill_request(call, field.text(), suffix);
+      request.prompt = std::move(middle.prompt);
+      request.stop = std::move(middle.stop);
+      prompt.text = field.text();
+    } else if (field.is_text()) {
       const Tokenizer& tokenizer = engine.tokenizer();
       request.prompt = adds_special ? tokenizer.encode_prompt(field.text(), limit)
                                     : tokenizer.encode(field.text(), limit);
@@ -240,7 +249,8 @@ http::Response completions(const Call& call) {
     request.logit_rows = request.labels.size();
   }
 
-  Submission submission = make_submission(call, std::move(requests), body["max_completion_tokens"],
+  const Call rest = {call.dispatcher, call.request, without_member(body, "suffix"), call.limits};
+  Submission submission = make_submission(rest, std::move(requests), body["max_completion_tokens"],
                                           kDefaultCompletionTokens);
   return call.dispatcher.start(
       std::move(submission),

@@ -91,15 +91,6 @@ bool is_image(const JsonField& part) {
          type == "computer_screenshot";
 }
 
-std::string why_no_images(const Engine& engine) {
-  try {
-    static_cast<void>(engine.image_marker());
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return {};
-}
-
 // Clients mix up the APIs' forms, so each is taken everywhere. A file's id or another URL is kept
 // too, since decoding then says why it cannot be used.
 std::string url_of_image(const Json& part) {
@@ -138,6 +129,15 @@ std::string note_for(std::string_view type) {
 }
 
 }  // namespace
+
+std::string why_no_images(const Engine& engine) {
+  try {
+    static_cast<void>(engine.image_marker());
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return {};
+}
 
 void append_line(std::string& text, std::string_view more) {
   text.append(text.empty() || more.empty() ? "" : "\n").append(more);

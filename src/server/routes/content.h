@@ -13,6 +13,9 @@
 
 namespace lockstep::server {
 
+// Empty for a model that reads them.
+std::string why_no_images(const Engine& engine);
+
 // Joins pieces of text or of reasoning with a line break.
 void append_line(std::string& text, std::string_view more);
 

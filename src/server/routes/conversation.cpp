@@ -196,6 +196,9 @@ Request Conversation::take_request() {
   if (const JsonField variables = call_.body["chat_template_kwargs"])
     count_tool_values(variables.json());
   TypedChat chat;
+  if (const std::string& system = call_.dispatcher.options().system;
+      !system.empty() && !messages_.empty() && messages_[0].role != "system")
+    chat.messages.push_back({"system", system});
   for (Message& message : messages_) {
     if (message.role == "system" && !message.text.empty()) {
       drop_billing_line(message);

@@ -53,6 +53,12 @@ std::optional<std::string> prompt_name_of(const JsonField& body, const EncoderIn
   return kind.text();
 }
 
+std::string base64_of(std::span<const float> values) {
+  return to_base64({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+}
+
+}  // namespace
+
 EncodeOptions read_encode_options(const EncoderCall& call) {
   const JsonField& body = call.body;
   EncodeOptions options = {.prompt_name = prompt_name_of(body, call.dispatcher.encoder().info()),
@@ -99,12 +105,6 @@ std::vector<EncoderInput> embedding_inputs(const EncoderCall& call, const Encode
       texts, options, [](size_t index) { return fmt::format("input[{}]", index); });
 }
 
-std::string base64_of(std::span<const float> values) {
-  return to_base64({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-}
-
-}  // namespace
-
 http::Response call_encoder_route(EncoderPost post, EncoderDispatcher& dispatcher,
                                   const http::Request& request) {
   const CancellationScope cancellation(request.abandoned);
@@ -129,7 +129,6 @@ http::Response call_encoder_route(EncoderPost post, EncoderDispatcher& dispatche
 }
 
 http::Response embeddings(const EncoderCall& call) {
-  constexpr size_t kNumberBytes = 22;
   const JsonField& body = call.body;
   const EncoderInfo& info = call.dispatcher.encoder().info();
   const JsonField format = body["encoding_format"];
@@ -146,7 +145,8 @@ http::Response embeddings(const EncoderCall& call) {
   std::vector<EncoderInput> inputs = embedding_inputs(call, options);
 
   const size_t width = options.dimensions.value_or(info.width);
-  const size_t item_bytes = kEncodedItemBytes + (is_base64 ? width * 16 / 3 : width * kNumberBytes);
+  const size_t item_bytes =
+      kEncodedItemBytes + (is_base64 ? width * 16 / 3 : width * kEncodedNumberBytes);
   const auto item = [is_base64](const Encoded& result, size_t index) -> Json {
     const std::span<const float> row = result.row(index);
     return {{"object", "embedding"},

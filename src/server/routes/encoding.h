@@ -19,6 +19,13 @@ using EncoderPost = http::Response (*)(const EncoderCall& call);
 http::Response call_encoder_route(EncoderPost post, EncoderDispatcher& dispatcher,
                                   const http::Request& request);
 
+inline constexpr size_t kEncodedNumberBytes = 22;  // in a reply
+
+// The body's prompt and its wishes about truncation.
+EncodeOptions read_encode_options(const EncoderCall& call);
+// The texts or token ids in the body's `input`.
+std::vector<EncoderInput> embedding_inputs(const EncoderCall& call, const EncodeOptions& options);
+
 // OpenAI's.
 http::Response embeddings(const EncoderCall& call);
 // Cohere's and Jina's.

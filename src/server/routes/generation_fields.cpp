@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/ascii.h"
+#include "base/json_value.h"
 #include "engine/sampling/fields.h"
 
 namespace lockstep::server {
@@ -165,7 +167,8 @@ Submission make_submission(const Call& call, std::vector<Request> prompts, const
   }
   for (Request& request : submission.prompts) {
     request.sampling = settings.sampling;
-    request.stop = settings.stop;
+    const std::vector<TokenId> own = std::exchange(request.stop, settings.stop).tokens;
+    request.stop.tokens.insert(request.stop.tokens.end(), own.begin(), own.end());
     request.cache_salt = settings.cache_salt;
   }
   return submission;
@@ -175,6 +178,13 @@ Submission make_single_submission(const Call& call, Request prompt, const JsonFi
   Submission submission = make_submission(call, {std::move(prompt)}, length);
   if (submission.choices > 1) call.body["n"].refuse("this route gives one answer");
   return submission;
+}
+
+JsonField without_member(const JsonField& body, const std::string& name) {
+  if (!body[name]) return body;
+  Json rest = body.value();
+  rest.erase(name);
+  return JsonField(std::move(rest));
 }
 
 std::string schema_of_format(const JsonField& format) {

@@ -32,6 +32,9 @@ http::Response fail_response(const Call& call, const ApiError& overflow);
 http::Response messages(const Call& call);
 http::Response count_message_tokens(const Call& call);
 
+// llama-server's.
+http::Response infill(const Call& call);
+http::Response apply_template(const Call& call);
 http::Response tokenize_text(const Call& call);
 http::Response detokenize_ids(const Call& call);
 

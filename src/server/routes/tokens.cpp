@@ -1,4 +1,4 @@
-// POST /tokenize and /detokenize, with the fields of both llama.cpp's and vLLM's.
+// POST /tokenize, /detokenize and /apply-template, with the fields of both llama.cpp's and vLLM's.
 #include "base/json_value.h"
 #include "server/routes/encoding.h"
 #include "server/routes/openai_common.h"
@@ -43,6 +43,11 @@ http::Response tokenize_text(const Call& call) {
                               ? read_chat(call).take_request().prompt
                               : tokens_of_text(call.body, engine.tokenizer(), call.limits.text),
                           engine.limits().context_tokens);
+}
+
+http::Response apply_template(const Call& call) {
+  const std::vector<TokenId> prompt = read_chat(call).take_request().prompt;
+  return {.body = spaced_json({{"prompt", call.dispatcher.engine().detokenize(prompt)}})};
 }
 
 // By default the tokens are those that would be embedded, so that the count compares with the

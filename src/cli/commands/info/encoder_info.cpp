@@ -4,9 +4,9 @@
 #include "base/host_memory.h"
 #include "base/json_value.h"
 #include "base/message_text.h"
-#include "cli/commands/info/memory_needs.h"
 #include "cli/commands/info/rows.h"
 #include "cli/terminal/output.h"
+#include "engine/host/memory_needs.h"
 #include "engine/loading/model_text.h"
 #include "formats/hub/path_names.h"
 

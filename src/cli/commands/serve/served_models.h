@@ -1,0 +1,29 @@
+// From the models that `serve` is given, on its command line or in a file, to what it offers.
+#pragma once
+
+#include "cli/commands/commands.h"
+#include "server/models/offer.h"
+
+namespace lockstep::cli {
+
+// The flags that a config file can set for each model.
+struct ModelFlags {
+  EngineOptions engine = {.shares_drafts = false};
+  TemplateArguments chat;
+  server::ServiceOptions service;
+  size_t unload_seconds = 1800;
+
+  void declare(Flags& flags);
+  // Reads the chat template's file, and checks the sampling settings.
+  [[nodiscard]] server::ModelSettings settings() const;
+};
+
+// Downloads the model if need be. It has not been inspected.
+server::Offer offer_for(const std::string& model, const ModelFlags& flags,
+                        const std::function<void(std::string_view)>& tell);
+
+// Each has `defaults` for what the file does not set, and has been inspected.
+std::vector<server::Offer> offers_in_file(const std::string& path, const ModelFlags& defaults,
+                                          const std::function<void(std::string_view)>& tell);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,107 @@
+#include "server/models/offer.h"
+
+#include <fmt/format.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/error.h"
+#include "engine/loading/open_encoder.h"
+#include "engine/loading/towers.h"
+#include "formats/gguf_roles.h"
+
+namespace lockstep::server {
+namespace {
+
+std::string commonest_type(const Checkpoint& checkpoint) {
+  std::map<std::string, size_t> bytes;
+  for (const auto& [name, tensor] : checkpoint.tensors)
+    bytes[tensor.type_name] += tensor.bytes.size();
+  const auto most = std::ranges::max_element(bytes, {}, &decltype(bytes)::value_type::second);
+  return most != bytes.end() ? most->first : "";
+}
+
+bool has_usable_tower(const Checkpoint& checkpoint, const Model& model,
+                      const EngineOptions& options) {
+  try {
+    check_tower(open_vision_source(checkpoint, options.mmproj), model);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+ModelFacts facts_of(const Checkpoint& checkpoint, const EngineOptions& options) {
+  require_whole_model(checkpoint);
+  ModelFacts facts = {.format = checkpoint.format == Format::kGguf ? "gguf" : "safetensors",
+                      .weight_type = commonest_type(checkpoint)};
+  for (const auto& file : checkpoint.files) facts.file_bytes += file->bytes().size();
+  const auto take_shape = [&](const Model& model) {
+    facts.architecture = model.architecture;
+    facts.parameters = model.weights->parameters();
+    facts.blocks = model.blocks;
+    facts.width = model.width;
+    facts.context_tokens = model.context_tokens;
+  };
+  facts.generates = abilities_of(checkpoint).generates;
+  try {
+    if (is_encoder(checkpoint)) {
+      const EncoderFiles files = as_encoder(checkpoint);
+      const Model model = inspect_encoder(files, {});
+      const EncoderInfo info = describe_encoder(files.recipe, model);
+      take_shape(model);
+      facts.task = info.task;
+      facts.width = info.width;
+      facts.context_tokens = info.max_tokens;
+    }
+  } catch (const Error&) {
+    if (!facts.generates) throw;
+  }
+  if (!facts.generates) return facts;
+  const Model model = inspect_model(checkpoint, {});
+  take_shape(model);
+  facts.reads_images = has_usable_tower(checkpoint, model, options);
+  return facts;
+}
+
+}  // namespace
+
+std::vector<std::string_view> ModelFacts::capabilities() const {
+  std::vector<std::string_view> names;
+  if (generates) names.emplace_back("completion");
+  if (reads_images) names.emplace_back("vision");
+  if (task) names.emplace_back(task == EncoderTask::kEmbed ? "embedding" : "rerank");
+  return names;
+}
+
+Offer inspect_offer(Offer offer) {
+  offer.modified = modification_time(offer.path);
+  offer.facts = facts_of(open_checkpoint(offer.path), offer.settings.engine);
+  // A name such as Q4_K_M says more than the commonest type, Q4_K.
+  const std::string file = std::filesystem::path(offer.path).filename().string();
+  if (const std::string_view type = gguf_type_in(file); !type.empty() && file.ends_with(".gguf"))
+    offer.facts.weight_type = type;
+  if (offer.digest.empty())
+    offer.digest =
+        sha256_of(fmt::format("{} {} {}", offer.path, offer.facts.file_bytes, offer.modified));
+  return offer;
+}
+
+time_t modification_time(const std::string& path) {
+  std::error_code error;
+  const auto written = std::filesystem::last_write_time(path, error);
+  return error ? 0
+               : std::chrono::floor<std::chrono::seconds>(std::chrono::file_clock::to_sys(written))
+                     .time_since_epoch()
+                     .count();
+}
+
+std::string sha256_of(std::string_view text) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
+  ::SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), hash.data());
+  return fmt::format("{:02x}", fmt::join(hash, ""));
+}
+
+}  // namespace lockstep::server
