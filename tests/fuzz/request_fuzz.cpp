@@ -10,7 +10,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                        {.threads = 1, .context_tokens = 96, .cache_bytes = 1 << 20});
   static Encoder embedder(LOCKSTEP_FIXTURES "/encoders/bert.gguf", {.threads = 1});
   static Encoder ranker(LOCKSTEP_FIXTURES "/encoders/roberta-ranker.gguf", {.threads = 1});
-  static server::Service general({.queue = 0, .takes_token_ids = true});
+  static server::Service general({.queue = 0,
+                                  .fill_tokens = {token_at(1), token_at(2), token_at(3)},
+                                  .takes_token_ids = true});
   static server::Service ranking({.queue = 0});
   [[maybe_unused]] static const bool kIsOpen =
       (general.open(&engine, &embedder), ranking.open(nullptr, &ranker), true);

@@ -148,6 +148,22 @@ def encoder():
     return saved_encoder
 
 
+@pytest.fixture(scope="session")
+def coder(tmp_path_factory):
+    """A tiny GGUF model with tokens for completion in the middle, and no chat template."""
+    from support.model_stores import write_coder
+
+    return write_coder(tmp_path_factory.mktemp("coder") / "coder-F32.gguf")
+
+
+@pytest.fixture
+def stores(tmp_path):
+    """An empty hub cache and an empty Ollama store."""
+    from support.model_stores import Stores
+
+    return Stores(tmp_path)
+
+
 @pytest.fixture
 def own_talker(talker, tmp_path):
     """A copy of `talker` for one test to change."""

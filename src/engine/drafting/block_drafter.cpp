@@ -25,8 +25,7 @@ class BlockSession final : public FeatureSession {
     const std::span<const TokenId> tokens = order.tokens;
     const Proposal& proposal = order.proposal;
     if (!runtime_.reserve(sequence_, sequence_.end().index + model_.block_tokens)) return;
-    std::vector<size_t> shortlist;
-    runtime_.add_to_shortlist(tokens, shortlist);
+    const std::vector<size_t> shortlist = runtime_.shortlist_for(tokens);
     std::vector<TokenId> block(model_.block_tokens, model_.mask);
     block[0] = tokens.back();
     Snapshot before_block = sequence_.snapshot();

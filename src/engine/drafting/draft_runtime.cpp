@@ -57,16 +57,14 @@ void DraftRuntime::publish(Sequence& sequence, CacheKey key) {
   tree_.keep_snapshot(key, sequence);
 }
 
-void DraftRuntime::add_to_shortlist(std::span<const TokenId> tokens,
-                                    std::vector<size_t>& panels) const {
+std::vector<size_t> DraftRuntime::shortlist_for(std::span<const TokenId> tokens) const {
   // A head that scores clusters of tokens is small already.
   if (model_.head->matrix.outputs < model_.vocabulary || model_.vocabulary <= 3 * kCommonTokens)
-    return;
+    return {};
   const size_t count = model_.head->matrix.panels();
   std::vector<bool> is_listed(count);
   std::fill_n(is_listed.begin(), kCommonTokens / kPanelRows, true);
   std::fill_n(is_listed.rbegin(), kFinalPanels, true);
-  for (const size_t panel : panels) is_listed[panel] = true;
   const std::span<const TokenId> recent = tokens.last(std::min(tokens.size(), kRecentTokens));
   size_t added = 0;
   for (auto token = recent.rbegin(); token != recent.rend() && added < kRecentPanels; ++token) {
@@ -75,10 +73,11 @@ void DraftRuntime::add_to_shortlist(std::span<const TokenId> tokens,
     added += !is_listed[panel];
     is_listed[panel] = true;
   }
-  panels.clear();
+  std::vector<size_t> panels;
   for (size_t panel = 0; panel < count; ++panel) {
     if (is_listed[panel]) panels.push_back(panel);
   }
+  return panels;
 }
 
 void DraftRuntime::forward(

@@ -26,8 +26,8 @@ class DraftRuntime {
   void publish(Sequence& sequence, CacheKey key);
 
   // With a large vocabulary, only some panels of the head are scored: those that hold the commonest
-  // tokens, and those that a request has lately used. `panels` ascend.
-  void add_to_shortlist(std::span<const TokenId> tokens, std::vector<size_t>& panels) const;
+  // tokens, and those that a request has lately used. They ascend; none stands for all.
+  [[nodiscard]] std::vector<size_t> shortlist_for(std::span<const TokenId> tokens) const;
   // Runs the spans in as few steps as hold them, and passes on the logits that are finite.
   void forward(std::span<const Span> spans,
                FunctionRef<void(size_t span, std::span<const float> logits)> on_logits);

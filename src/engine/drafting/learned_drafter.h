@@ -3,6 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
+#include <map>
+#include <set>
 
 #include "engine/drafting/draft_runtime.h"
 
@@ -18,12 +21,16 @@ template <class Session>
 void propose_stepwise(DraftRuntime& runtime, std::span<DraftOrder> orders) {
   const auto session_of = [](DraftOrder* order) { return static_cast<Session*>(order->session); };
   std::vector<DraftOrder*> begun;
-  std::vector<size_t> shortlist;
+  std::map<DraftOrder*, std::vector<size_t>> own_lists;
+  std::set<size_t> listed;
   for (DraftOrder& order : orders) {
     if (!session_of(&order)->begin_proposal(order.tokens, order.depth)) continue;
     begun.push_back(&order);
-    runtime.add_to_shortlist(order.tokens, shortlist);
+    const std::vector<size_t>& own = own_lists[&order] = runtime.shortlist_for(order.tokens);
+    listed.insert(own.begin(), own.end());
   }
+  const std::vector<size_t> shortlist(listed.begin(), listed.end());
+  std::vector<float> own_logits;
 
   std::vector<Span> spans;
   for (std::vector<DraftOrder*> open = begun; !open.empty();) {
@@ -35,6 +42,16 @@ void propose_stepwise(DraftRuntime& runtime, std::span<DraftOrder> orders) {
     }
     std::vector<DraftOrder*> still_open;
     runtime.forward(spans, [&](size_t span, std::span<const float> logits) {
+      // One request's drafts must not tell which tokens another has used.
+      if (const std::vector<size_t>& own = own_lists[open[span]]; own.size() < shortlist.size()) {
+        own_logits.assign(logits.size(), -std::numeric_limits<float>::infinity());
+        for (const size_t panel : own) {
+          const size_t first = std::min(panel * kPanelRows, logits.size());
+          std::copy_n(logits.data() + first, std::min(kPanelRows, logits.size() - first),
+                      own_logits.data() + first);
+        }
+        logits = own_logits;
+      }
       if (open[span]->extend(session_of(open[span])->scores(logits)))
         still_open.push_back(open[span]);
     });

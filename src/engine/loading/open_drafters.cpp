@@ -12,9 +12,7 @@ namespace {
 std::unique_ptr<Drafter> find_own_head(const Checkpoint& checkpoint, const Model& target) {
   if (has_mtp_head(checkpoint)) return make_mtp_drafter(plan_mtp_head(checkpoint, target), target);
   const bool is_gguf = checkpoint.format == Format::kGguf;
-  const std::filesystem::path path =
-      is_gguf ? checkpoint.path.parent_path() / ("mtp-" + checkpoint.path.filename().string())
-              : checkpoint.path / "mtp.safetensors";
+  const std::filesystem::path path = separate_head_path(checkpoint);
   if (!is_present(path)) return nullptr;
   const Checkpoint apart = is_gguf ? open_checkpoint(path) : open_tensor_file(path);
   if (is_assistant(apart)) return make_assistant_drafter(plan_assistant(apart, target), target);

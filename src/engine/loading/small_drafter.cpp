@@ -51,6 +51,13 @@ std::optional<Model> plan_if_suitable(const DownloadedModel& candidate,
 
 }  // namespace
 
+std::filesystem::path separate_head_path(const Checkpoint& checkpoint) {
+  const std::filesystem::path& path = checkpoint.path;
+  return checkpoint.format == Format::kGguf
+             ? path.parent_path() / ("mtp-" + path.filename().string())
+             : path / "mtp.safetensors";
+}
+
 // GGUF pads its list of tokens.
 void require_same_tokens(const Tokenizer& own, const Tokenizer& target) {
   for (size_t index = 0; index < std::min(own.size(), target.size()); ++index) {
@@ -67,7 +74,7 @@ void require_same_tokens(const Tokenizer& own, const Tokenizer& target) {
 
 std::optional<SmallDrafter> find_small_drafter(const Checkpoint& checkpoint, const Model& target,
                                                const Tokenizer& tokenizer, size_t spare_bytes) {
-  if (step_bytes(target) < kLeastTargetBytes) return std::nullopt;
+  if (step_bytes(target) < kLeastTargetBytes || is_encoder(checkpoint)) return std::nullopt;
   const auto distance = [&](const Model& model) {
     const double ratio = kBestRatio * static_cast<double>(step_bytes(model)) /
                          static_cast<double>(step_bytes(target));
@@ -91,7 +98,9 @@ std::string DrafterAdvice::text() const {
 }
 
 DrafterAdvice advise_drafter(const Checkpoint& checkpoint, const Model& target) {
-  if (has_mtp_head(checkpoint)) return {};
+  if (has_mtp_head(checkpoint) || is_present(separate_head_path(checkpoint)) ||
+      is_encoder(checkpoint))
+    return {};
   try {
     if (const auto found =
             find_small_drafter(checkpoint, target, load_tokenizer(checkpoint), SIZE_MAX))
@@ -103,6 +112,9 @@ DrafterAdvice advise_drafter(const Checkpoint& checkpoint, const Model& target) 
   if (!published || kLeastRatio * published->bytes > step_bytes(target) ||
       !is_chat_model(checkpoint))
     return {};
+  // If it is here and was not chosen, its tokens are not this model's.
+  const std::vector<DownloadedModel> downloaded = downloaded_models();
+  if (std::ranges::count(downloaded, published->name, &DownloadedModel::name) > 0) return {};
   return {std::string(published->name)};
 }
 

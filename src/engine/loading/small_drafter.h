@@ -14,6 +14,9 @@ struct SmallDrafter {
   Model model;  // planned on the target's back end
 };
 
+// Where a model's MTP head or assistant lies, if it has one in a file of its own.
+std::filesystem::path separate_head_path(const Checkpoint& checkpoint);
+
 // Raises kInvalidArgument if a drafter's tokenizer gives an id another meaning.
 void require_same_tokens(const Tokenizer& own, const Tokenizer& target);
 

@@ -43,13 +43,22 @@ void add_models_of(const hub::CachedRepository& cache, const std::string& reposi
   }
 }
 
+// A process without a home has no cache, and so has downloaded nothing.
+std::vector<std::filesystem::path> cache_folders_if_any() {
+  try {
+    return hub::cache_folders();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 std::vector<DownloadedModel> downloaded_models() {
   constexpr std::string_view kPrefix = "models--";
   std::vector<DownloadedModel> models;
   std::set<std::string> seen;
-  for (const std::filesystem::path& folder : hub::cache_folders()) {
+  for (const std::filesystem::path& folder : cache_folders_if_any()) {
     for (const std::string& name : names_in(folder)) {
       if (!name.starts_with(kPrefix) || !seen.insert(name).second) continue;
       std::string repository = name.substr(kPrefix.size());

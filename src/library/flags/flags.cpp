@@ -46,9 +46,10 @@ void add_numeric_flags(Flags& flags, EngineOptions& options) {
                       "Quantise the weights as they load [none]");
   flags.choice<KvType>("--kv", options.kv, kKvNames,
                        "The type of cached keys and values; int8 also speeds up attention [f16]");
-  flags.choice<Activations>("--activations", options.activations, kActivationNames,
-                            "What quantised weights are multiplied by; bf16 keeps int8 for them, "
-                            "and also rounds for float weights [int8]");
+  flags.choice<Activations>(
+      "--activations", options.activations, kActivationNames,
+      "What quantised weights are multiplied by; bf16 is int8 that also rounds "
+      "float weights and their inputs [int8]");
 }
 
 void add_device_flags(Flags& flags, EngineOptions& options) {
@@ -63,7 +64,8 @@ void add_encoder_flags(Flags& flags, EngineOptions& options) {
   add_numeric_flags(flags, options);
   flags.group("Engine settings, which never change a bit");
   add_device_flags(flags, options);
-  flags.whole("--threads", options.threads, 1, kMaxThreads, "Threads [one for each core]");
+  flags.whole("--threads", options.threads, 1, kMaxThreads,
+              "Threads [one for each core that is not far slower than the best]");
   flags.choice<Isa>("--isa", options.isa, kIsaNames, "Instruction set [the CPU's best]");
   flags.whole("--chunk", options.chunk_tokens, 1, kMaxChunkTokens, "Tokens in one step [512]");
   flags.whole("--ctx", options.context_tokens, 1, kMaxContextTokens,

@@ -42,8 +42,7 @@ http::Response embed_one(const EncoderCall& call) {
   read_keep_alive(call.body["keep_alive"]);
   const std::string text = call.body["prompt"].text_or("");
   if (text.empty()) return {.body = spaced_json({{"embedding", Json::array()}})};
-  const EncodeOptions options = {.truncates = call.dispatcher.options().truncates,
-                                 .normalises = false};
+  const EncodeOptions options = {.truncates = call.dispatcher.options().truncates};
   const size_t width = encoder.info().width;
   const auto value = [](const Encoded& result, size_t index) -> Json {
     return result.values[index];

@@ -43,8 +43,8 @@ Json entry_of(const Offer& offer, size_t bytes) {
 // In a Modelfile's form, one to a line.
 std::string parameters_of(const ServiceOptions& options) {
   std::string text;
-  const auto add = [&](std::string_view name, const Json& value) {
-    text += fmt::format("{}{:<30} {}", text.empty() ? "" : "\n", name, spaced_json(value));
+  const auto add = [&](std::string_view name, const auto& value) {
+    text += fmt::format("{}{:<30} {}", text.empty() ? "" : "\n", name, value);
   };
   for (const SamplingField& field : kSamplingFields) {
     const std::string_view name = field.alias.empty() ? field.name : field.alias;
@@ -52,7 +52,7 @@ std::string parameters_of(const ServiceOptions& options) {
     if (field.count && options.sampling.*field.count) add(name, *(options.sampling.*field.count));
   }
   if (options.stop.max_tokens) add("num_predict", *options.stop.max_tokens);
-  for (const std::string& stop : options.stop.strings) add("stop", stop);
+  for (const std::string& stop : options.stop.strings) add("stop", json_string(stop));
   return text;
 }
 

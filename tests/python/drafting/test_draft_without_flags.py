@@ -66,6 +66,12 @@ def test_info_and_pull_suggest_a_drafter_until_one_is_downloaded(
     found = {"model": "someone/small", "is_downloaded": True}
     assert advice(cache_with(tmp_path, small=smollm2)) == (found, False)
     assert "drafter" not in lockstep.json("info", smollm2)
+    assert "drafter" not in lockstep.json("info", large, "--device", "cuda", "--gpu-ram", "8G")
+
+
+def test_a_process_without_a_home_runs_without_a_drafter(lockstep, large):
+    result = lockstep.attempt("run", large, "--raw", "a", "--max-tokens", 1, env={})
+    assert (result.returncode, b"drafts for" in result.stderr) == (0, False)
 
 
 def test_auto_takes_a_downloaded_sibling_and_says_so(lockstep, large, smollm2, talker, tmp_path):

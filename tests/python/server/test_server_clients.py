@@ -289,7 +289,7 @@ def test_a_loose_path_still_needs_the_key(serve, greeter):
         ("/v1/chat/completions/chat/completions", "take '/chat/completions' out"),
         ("/V1/Models", "lower case"),
         ("/v1/responses/resp_1", "stores nothing"),
-        ("/api/tags", "Ollama"),
+        ("/api/push", "Ollama"),
         ("/page/none.js", "no such file"),
         ("/v1/models/other%ff", "this server has 'team/small model'"),
         ("/v1/audio/speech%00%ff%", "/v1/chat/completions"),

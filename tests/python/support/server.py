@@ -81,9 +81,10 @@ def log_fields(line):
 
 class Server:
     def __init__(self, program, model, *flags, environment=None, port=None):
-        """Waits until the model has loaded, unless it is given a port."""
+        """Waits until the model has loaded, unless it is given a port. `model` may be None."""
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        command = [program, "serve", model, "--port", port or 0, "--threads", 1, *flags]
+        models = [] if model is None else [model]
+        command = [program, "serve", *models, "--port", port or 0, "--threads", 1, *flags]
         inherited = {key: value for key, value in os.environ.items() if key != "LOCKSTEP_API_KEY"}
         self.process = subprocess.Popen(
             list(map(str, command)), stderr=self._log, env=inherited | (environment or {})
@@ -175,6 +176,14 @@ class Server:
         import openai
 
         return openai.OpenAI(base_url=self.url + "/v1", api_key=key, max_retries=0)
+
+    def ollama(self):
+        import ollama
+
+        return ollama.Client(self.url, trust_env=False)
+
+    def loaded(self):
+        return [model["name"] for model in self.send("GET", "/api/ps").json()["models"]]
 
     def anthropic(self, key="none"):
         import anthropic

@@ -120,7 +120,8 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
   const size_t fitting = fitting_tokens(model, tokens, chunk_tokens, available_bytes, gpu);
   const TextAbilities text = text_abilities(preview);
   const ImageAbility images = image_ability(preview, model, arguments.engine);
-  const DrafterAdvice drafter = advise_drafter(checkpoint, model);
+  const DrafterAdvice drafter =
+      gpu || fitting == 0 ? DrafterAdvice() : advise_drafter(checkpoint, model);
   std::vector<std::string_view> tasks = {"generate"};
   if (encoder) tasks.push_back(task_name(encoder->info.task));
 
