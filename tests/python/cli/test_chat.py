@@ -1,61 +1,17 @@
 """`lockstep run` on a terminal: the chat, its line editor, Ctrl-C and progress."""
 
 import json
-import os
 import time
 
-import pexpect
 import pytest
 from transformers import AutoTokenizer
 
 from support.checkpoints import add_tokenizer
 from support.image_files import photo
+from support.terminal import ANSWER, READY, SHORT, exit_code, gist, say, type_in
 
 LEFT, UP, HOME, DELETE, BACKSPACE = "\x1b[D", "\x1b[A", "\x01", "\x1b[3~", "\x7f"
-ANSWER = r'(\{"text":[^\n]*\})\r*\n'
-READY = ">>> "
-SHORT = ["--json", "--max-tokens", 8, "--ignore-eos"]
 ONLY_A = ["--logit-bias", "64=100", "--ignore-eos"]  # the tiny model then says nothing but "a"
-
-
-@pytest.fixture
-def terminal(lockstep, tmp_path):
-    """Starts `lockstep run` on a pseudo-terminal, away from the user's own key bindings."""
-    children = []
-
-    def start(*words):
-        environment = os.environ | {"TERM": "xterm", "EDITRC": str(tmp_path / "editrc")}
-        arguments = ["run", *map(str, words)]
-        child = pexpect.spawn(
-            str(lockstep.path), arguments, env=environment, encoding="utf-8", timeout=60
-        )
-        children.append(child)
-        return child
-
-    yield start
-    for child in children:
-        child.close(force=True)
-
-
-def type_in(child, keys):
-    child.expect_exact(READY)
-    child.send(keys + "\r")
-
-
-def say(child, keys):
-    type_in(child, keys)
-    child.expect(ANSWER)
-    return json.loads(child.match[1])
-
-
-def exit_code(child):
-    child.expect(pexpect.EOF)
-    return child.wait()
-
-
-def gist(answer):
-    """The prompt's length and the answer's tokens, which together tell prompts apart."""
-    return answer["prompt_tokens"], answer["tokens"]
 
 
 @pytest.mark.parametrize(
