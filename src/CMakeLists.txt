@@ -68,7 +68,8 @@ add_executable(lockstep ${cli_sources})
 # The linker keeps the first copy of each template that it meets. So lockstep_base, which has the JSON
 # parser and the string functions that it calls, comes before the libraries that are not optimised.
 target_link_libraries(lockstep PRIVATE lockstep_base lockstep_input lockstep_http lockstep_api
-                                       lockstep_audit lockstep_command PkgConfig::libedit)
+                                       lockstep_audit lockstep_command PkgConfig::libedit
+                                       PkgConfig::utf8proc)
 
 if(LOCKSTEP_SANITIZE)
   # Optimising these under the sanitizers takes longer than their tests and fuzzers run without it.

@@ -55,7 +55,11 @@ bool can_write_at_once(std::FILE* stream) {
 
 size_t terminal_columns() {
   winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  // Answers are still wrapped when standard error has been redirected.
+  for (const int stream : {STDERR_FILENO, STDOUT_FILENO}) {
+    if (::ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) return size.ws_col;
+  }
+  return 80;
 }
 
 void use_utf8_locale() {

@@ -24,8 +24,9 @@ void add_template_flags(Flags& flags, TemplateArguments& chat) {
 }
 
 Engine open_engine(const std::string& model, const EngineOptions& options,
-                   const TemplateArguments& chat, std::function<void(std::string_view)> tell) {
-  LoadOptions load = {.progress = progress_bar(), .notice = std::move(tell)};
+                   const TemplateArguments& chat, std::function<void(std::string_view)> tell,
+                   ProgressCallback progress) {
+  LoadOptions load = {.progress = std::move(progress), .notice = std::move(tell)};
   if (chat.template_file) load.chat_template = read_text_file(*chat.template_file, kMaxInputBytes);
   return Engine(model, options, load);
 }

@@ -40,7 +40,8 @@ void add_template_flags(Flags& flags, TemplateArguments& chat);
 // Both show their progress and notices on the terminal.
 Engine open_engine(const std::string& model, const EngineOptions& options,
                    const TemplateArguments& chat = {},
-                   std::function<void(std::string_view)> tell = notice);
+                   std::function<void(std::string_view)> tell = notice,
+                   ProgressCallback progress = progress_bar());
 HubRequest hub_request(HubFiles files = HubFiles::kAll);
 
 }  // namespace lockstep::cli

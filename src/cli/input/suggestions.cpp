@@ -62,14 +62,30 @@ constexpr Synonym kFlagSynonyms[] = {
      "leave it out, since Lockstep needs no such setting"},
 };
 
-constexpr Synonym kCommandSynonyms[] = {{"chat cli generate complete completion", "run"},
+constexpr Synonym kCommandSynonyms[] = {{"chat cli generate complete", "run"},
                                         {"perplexity ppl eval", "score"},
                                         {"embedding embeddings encode", "embed"},
                                         {"rank", "rerank"},
                                         {"download", "pull"},
                                         {"show inspect", "info"},
-                                        {"help", "", "did you mean --help?"},
+                                        {"remove delete del uninstall", "rm"},
                                         {"version", "", "did you mean --version?"}};
+
+// The commands of Ollama's and llama.cpp's chats, and others that people try.
+constexpr Synonym kChatSynonyms[] = {{"/quit /q", "/bye"},
+                                     {"/h /commands", "/help"},
+                                     {"/load", "/model"},
+                                     {"/reset /new", "/clear"},
+                                     {"/regen /regenerate /redo /again", "/retry"},
+                                     {"/img /picture", "/image"},
+                                     {"/show /settings /verbose", "/set"}};
+
+constexpr Synonym kSettingSynonyms[] = {{"num-predict n-predict max-new-tokens", "max-tokens"},
+                                        {"repeat-penalty", "repetition-penalty"},
+                                        {"speed stats quiet", "verbose"},
+                                        {"wordwrap nowordwrap no-wrap", "wrap"},
+                                        {"system", "", "did you mean /system?"},
+                                        {"model", "", "did you mean /model?"}};
 
 // "--Top_K=4" and "-top-k" both become "top-k".
 std::string bare_name(std::string_view word) {
@@ -137,6 +153,14 @@ std::string suggest_flag(std::string_view typed, std::span<const std::string> fl
 
 std::string suggest_command(std::string_view typed, std::span<const std::string> commands) {
   return suggest(typed, commands, kCommandSynonyms);
+}
+
+std::string suggest_chat_command(std::string_view typed, std::span<const std::string> commands) {
+  return suggest(typed, commands, kChatSynonyms);
+}
+
+std::string suggest_setting(std::string_view typed, std::span<const std::string> settings) {
+  return suggest(typed, settings, kSettingSynonyms);
 }
 
 }  // namespace lockstep::cli

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/platform/signals.h"
 #include "base/platform/system.h"
@@ -69,6 +70,17 @@ std::optional<std::string> LineEditor::read_message() {
   HistEvent event;
   if (!message.empty()) ::history(history_.get(), &event, H_ENTER, message.c_str());
   return message;
+}
+
+bool LineEditor::confirm(const std::string& question) {
+  prompt_ = question + " [y/N] ";
+  const Interrupt interrupt;
+  int length = 0;
+  const char* line = el_gets(editor_.get(), &length);
+  if (line == nullptr) std::fputc('\n', stderr);
+  std::string reply = lower_case(line == nullptr ? "" : line);
+  std::erase_if(reply, [](char c) { return c == ' ' || c == '\n' || c == '\r'; });
+  return reply == "y" || reply == "yes";
 }
 
 }  // namespace lockstep::cli

@@ -1,4 +1,4 @@
-// Reading a chat's messages from a terminal, with editing and history.
+// Reading a chat's messages and other replies from a terminal, with editing and history.
 #pragma once
 
 #include <memory>
@@ -17,6 +17,8 @@ class LineEditor {
   // A line that ends in a backslash goes on in the next, as do pasted lines. Ctrl-C drops what has
   // been typed. Returns nothing at the end of the input.
   std::optional<std::string> read_message();
+  // Whether the user answers "y" or "yes". Anything else is a no, as are Ctrl-C and Ctrl-D.
+  bool confirm(const std::string& question);
 
  private:
   std::unique_ptr<struct history, void (*)(struct history*)> history_;

@@ -1,5 +1,7 @@
 #include "cli/commands/run/answers.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/json_value.h"
 #include "cli/terminal/output.h"
@@ -7,11 +9,12 @@
 
 namespace lockstep::cli {
 
-RunModel::RunModel(const RunArguments& arguments, const EngineOptions& options)
+RunModel::RunModel(const RunArguments& arguments, const EngineOptions& options,
+                   ProgressCallback progress)
     : arguments_(arguments),
       schema_(arguments.schema_file ? read_schema(read_text(*arguments.schema_file))
                                     : SchemaFile()),
-      engine_(open_engine(arguments.model, options, arguments.chat)),
+      engine_(open_engine(arguments.model, options, arguments.chat, notice, std::move(progress))),
       prompter_{.engine = engine_,
                 .is_raw = arguments.raw || !engine_.has_chat_template(),
                 .system = arguments.system,

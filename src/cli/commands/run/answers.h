@@ -12,7 +12,15 @@
 
 namespace lockstep::cli {
 
-struct RunArguments : ModelArguments {
+// The part of the arguments that a chat's /set can change.
+struct RunSettings {
+  SamplingOptions sampling;
+  StopOptions stop;
+  bool is_verbose = false;
+  bool wraps = true;  // only ever on a terminal
+};
+
+struct RunArguments : ModelArguments, RunSettings {
   std::optional<std::string> prompt;
   std::vector<std::string> files;
   std::vector<std::string> images;
@@ -24,8 +32,6 @@ struct RunArguments : ModelArguments {
   bool raw = false;
   bool json = false;
   TemplateArguments chat;
-  SamplingOptions sampling;
-  StopOptions stop;
 };
 
 int run_batch(const RunArguments& arguments);
@@ -34,17 +40,19 @@ int run_batch(const RunArguments& arguments);
 class RunModel {
  public:
   // Reads and checks --schema, before the model is fetched.
-  RunModel(const RunArguments& arguments, const EngineOptions& options);
+  RunModel(const RunArguments& arguments, const EngineOptions& options,
+           ProgressCallback progress = progress_bar());
   RunModel(const RunModel&) = delete;
   RunModel& operator=(const RunModel&) = delete;
 
+  [[nodiscard]] const RunArguments& arguments() const { return arguments_; }
   Engine& engine() { return engine_; }
   [[nodiscard]] const Prompter& prompter() const { return prompter_; }
   // Loads the weights, and warns of a doubtful schema, a missing template or an overlong context.
   void load();
 
  private:
-  const RunArguments& arguments_;
+  RunArguments arguments_;
   SchemaFile schema_;
   Engine engine_;
   Prompter prompter_;

@@ -1,10 +1,8 @@
-// The pictures that `run --image` and the chat's /image name.
+// The pictures that `run --image` names.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "lockstep/image.h"
@@ -13,8 +11,5 @@ namespace lockstep::cli {
 
 // "-" is standard input.
 std::vector<Image> read_pictures(std::span<const std::string> paths);
-
-// The path after /image, which may be empty. Nothing if `line` is not that command.
-std::optional<std::string> path_in_image_command(std::string_view line);
 
 }  // namespace lockstep::cli

@@ -48,12 +48,4 @@ void RunSession::open(Engine& engine, std::vector<Turn>& messages) const {
   messages = std::move(saved);
 }
 
-void RunSession::save(Engine& engine, std::span<const Turn> messages, const Request& request,
-                      std::span<const TokenId> output) const {
-  if (!target_) return;
-  Session session = {turns_to_json(messages), request.prompt, request.images};
-  session.tokens.insert(session.tokens.end(), output.begin(), output.end());
-  engine.save_session(*target_, session);
-}
-
 }  // namespace lockstep::cli

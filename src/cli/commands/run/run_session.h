@@ -13,10 +13,10 @@ class RunSession {
              const std::optional<std::string>& save_as);
 
   [[nodiscard]] bool is_saved() const { return target_.has_value(); }
+  // Only if is_saved().
+  [[nodiscard]] const std::string& target() const { return *target_; }
   // If there is a file to continue, its conversation replaces the `messages` from the flags.
   void open(Engine& engine, std::vector<Turn>& messages) const;
-  void save(Engine& engine, std::span<const Turn> messages, const Request& request,
-            std::span<const TokenId> output) const;
 
  private:
   std::optional<std::string> source_;

@@ -1,0 +1,11 @@
+// Showing one answer as it is made, and what there is to say about it afterwards.
+#pragma once
+
+#include "cli/commands/run/answers.h"
+
+namespace lockstep::cli {
+
+// Ctrl-C ends the answer early. The result's text is the answer without a channel of reasoning.
+Result stream_answer(RunModel& model, const Request& request, const RunSettings& settings);
+
+}  // namespace lockstep::cli
