@@ -153,6 +153,29 @@ void Command::instead_of_model(const std::string& flag, const std::vector<std::s
   });
 }
 
+std::vector<CommandOutline> Command::outline_of_program() const {
+  std::vector<CommandOutline> outline;
+  for (const CLI::App* command : program_.get_subcommands({})) {
+    outline.push_back({command->get_name(), command->get_description(), {}});
+    for (const CLI::Option* option : command->get_options()) {
+      const bool is_switch = option->get_items_expected_max() == 0;
+      outline.back().options.push_back({option->get_name(),
+                                        is_switch ? "" : option->get_type_name(),
+                                        option->get_description()});
+    }
+  }
+  return outline;
+}
+
+std::string Command::help_for(const std::optional<std::string>& name) const {
+  program_.clear();  // or else CLI11 gives the help of the command that is running
+  if (!name) return program_.help();
+  for (const CLI::App* command : program_.get_subcommands({})) {
+    if (command->get_name() == *name) return command->help(program_.get_name());
+  }
+  refuse_command_line(program_, explain_command(program_, *name));
+}
+
 bool Command::was_chosen() const { return command_->parsed(); }
 
 int run_command_line(std::initializer_list<void (*)(Command&)> definitions, int count,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/outline.h"
 #include "library/flags/flags.h"
 
 namespace CLI {
@@ -52,6 +53,11 @@ class Command final : public Flags {
   // Either MODEL or `flag` is required. The flags under `flag`'s heading need it. It excludes those
   // under any other heading, and `others`.
   void instead_of_model(const std::string& flag, const std::vector<std::string>& others);
+
+  // These two are about the whole program, for the commands that describe the others.
+  [[nodiscard]] std::vector<CommandOutline> outline_of_program() const;
+  // What --help prints for the command, or else for the program. Raises for an unknown command.
+  [[nodiscard]] std::string help_for(const std::optional<std::string>& name) const;
 
   [[nodiscard]] bool was_chosen() const;
   [[nodiscard]] int run() const { return action_(); }

@@ -23,6 +23,9 @@ void define_ps(Command& command);
 void define_pull(Command& command);
 void define_info(Command& command);
 void define_cache(Command& command);
+void define_rm(Command& command);
+void define_completion(Command& command);
+void define_help(Command& command);
 
 struct ModelArguments {
   std::string model;

@@ -44,7 +44,8 @@ Json defaults_of(const Dispatcher& dispatcher) {
   };
   Json defaults;
   for (const SamplingField& field : kSamplingFields)
-    defaults[field.name] = field.real ? rounded_json(in_force(field.real)) : Json(in_force(field.count));
+    defaults[field.name] =
+        field.real ? rounded_json(in_force(field.real)) : Json(in_force(field.count));
   const std::optional<size_t> most = options.stop.max_tokens
                                          ? options.stop.max_tokens
                                          : dispatcher.engine().limits().default_output_tokens;

@@ -23,9 +23,14 @@ COMMANDS = [
     "tokenize",
     "bench",
     "audit",
+    "list",
+    "ps",
     "pull",
     "info",
     "cache",
+    "rm",
+    "completion",
+    "help",
 ]
 
 
