@@ -26,7 +26,7 @@ uint64_t system_entropy();
 bool is_terminal(std::FILE* stream);
 // Whether writing a short line would return at once. It would not if the stream is a full pipe.
 bool can_write_at_once(std::FILE* stream);
-// The width of the terminal on standard error, or 80 if it is unknown.
+// The width of the terminal on standard error, or else on standard output, or 80 if it is unknown.
 size_t terminal_columns();
 // Reads characters in the user's locale if that is UTF-8, and otherwise in C.UTF-8.
 void use_utf8_locale();

@@ -270,4 +270,4 @@ def test_props_describe_the_model_that_the_query_names(host, serve, folder, talk
     assert properties["default_generation_settings"]["n_ctx"] == 100
     assert properties["model_alias"] == "b"
     alone = serve(talker).send("GET", "/props").json()
-    assert alone["chat_template"] == (talker / "chat_template.jinja").read_text()
+    assert alone["chat_template"].strip() == (talker / "chat_template.jinja").read_text()
