@@ -18,6 +18,7 @@ include(GNUInstallDirs)
 include(cmake/Options.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/PageLibraries.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(src)

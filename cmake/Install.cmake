@@ -25,6 +25,7 @@ install(FILES cmake/lockstep-config.cmake ${PROJECT_BINARY_DIR}/lockstep-config-
         DESTINATION ${config_folder})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
+install_page_licences(${CMAKE_INSTALL_DOCDIR})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT Lockstep)

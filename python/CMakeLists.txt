@@ -10,6 +10,7 @@ target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 
 install(TARGETS _core DESTINATION lockstep)
 install(TARGETS lockstep DESTINATION ${SKBUILD_SCRIPTS_DIR})
+install_page_licences(${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_DOCDIR})
 if(LOCKSTEP_CUDA)
   # The package and the command are installed apart, and each looks for the module near itself.
   install(TARGETS lockstep_cuda DESTINATION lockstep)

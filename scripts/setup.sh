@@ -38,7 +38,8 @@ install_build_packages() {
   if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev; fi
   install_packages ca-certificates cmake g++ ninja-build pkg-config libcli11-dev "${curl[@]}" \
     "$boost" libedit-dev libfmt-dev libhiredis-dev libhwy-dev libjpeg-dev libpcre2-dev \
-    libpng-dev libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
+    libpng-dev libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev \
+    esbuild libjs-highlight.js libjs-katex node-markdown-it
 }
 
 # configure PRESET [OPTION...]: quiet unless it fails.

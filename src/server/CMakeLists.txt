@@ -7,6 +7,8 @@ set_target_properties(lockstep_http PROPERTIES EXCLUDE_FROM_ALL ON)  # the libra
 
 lockstep_library(server . WITH models ollama routes FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
+page_libraries(library_files)
+list(APPEND page_files ${library_files})
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake)
 add_custom_command(OUTPUT page_files.cpp DEPENDS ${page_files} ${embed} VERBATIM
                    COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=page_files.cpp -P ${embed})

@@ -1,4 +1,4 @@
-// The files of page/, which the build puts into the program.
+// The files of page/ and the libraries that they use, which the build puts into the program.
 #pragma once
 
 #include <span>

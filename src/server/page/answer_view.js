@@ -2,8 +2,9 @@
 // @ts-check
 
 import { copyButton } from "./clipboard.js";
-import { button, element, patch } from "./dom.js";
-import { renderMarkdown } from "./markdown.js";
+import { button, element } from "./dom.js";
+import { MarkdownView } from "./markdown_view.js";
+import { shortName } from "./model_picker.js";
 
 /** @typedef {import("./conversation.js").Turn} Turn */
 
@@ -36,21 +37,6 @@ function describe({ figures, seed }) {
   }
   if (seed !== "") phrases.push(`seed ${seed}`);
   return phrases;
-}
-
-/** Markdown that is parsed again only when it has changed. */
-class MarkdownView {
-  /** @param {string} className */
-  constructor(className) {
-    this.node = element("div", { class: className });
-    this.text = "";
-  }
-
-  /** @param {string} text */
-  show(text) {
-    if (text !== this.text) patch(this.node, renderMarkdown(text));
-    this.text = text;
-  }
 }
 
 export class AnswerView {
@@ -104,8 +90,10 @@ export class AnswerView {
     copy.hidden = this.turn.answer === "";
     const again = button("Regenerate", this.onRegenerate, { class: "regenerate" });
     const figures = describe(this.turn).map((phrase) => element("li", {}, [phrase]));
+    const { model } = this.turn;
+    const author = element("span", { class: "model", title: model }, [shortName(model)]);
     this.node.append(element("footer", {}, [
-      element("div", { class: "actions" }, [copy, again]),
+      element("div", { class: "actions" }, [copy, again, author]),
       element("ul", { class: "figures" }, figures),
     ]));
   }

@@ -3,8 +3,14 @@
 // @ts-check
 
 /**
- * @typedef {{id: string, max_model_len: number, system_fingerprint: string,
- *   input_modalities?: string[]}} Model
+ * @typedef {object} Model One that is not loaded has only the first three.
+ * @property {string} id
+ * @property {boolean} [loaded]
+ * @property {string[]} [capabilities]
+ * @property {number} [max_model_len]
+ * @property {string} [system_fingerprint]
+ * @property {string[]} [input_modalities]
+ * @property {Record<string, number | null>} [defaults]
  */
 /** @typedef {{seed?: string, [name: string]: unknown}} ChatRequest */
 /**
@@ -24,6 +30,9 @@ const CUT_OFF = "The connection closed before the answer was complete.";
 /** The server wants an API key, or another one. */
 export class KeyError extends Error {}
 
+/** The server has no such model or route. */
+export class NotFoundError extends Error {}
+
 /**
  * @param {string} path
  * @param {string} key
@@ -41,17 +50,31 @@ async function call(path, key, options = {}) {
   if (response.status === 401) {
     throw new KeyError(key ? "The server refused that API key." : "This server needs an API key.");
   }
-  throw new Error(body?.error?.message || `The server answered with status ${response.status}.`);
+  const message = body?.error?.message || `The server answered with status ${response.status}.`;
+  throw response.status === 404 ? new NotFoundError(message) : new Error(message);
 }
 
 /**
  * @param {string} key
- * @returns {Promise<Model>}
+ * @returns {Promise<Model[]>}
  */
-export async function fetchModel(key) {
+export async function fetchModels(key) {
   const body = await (await call("v1/models", key)).json().catch(() => null);
   if (!body?.data?.[0]) throw new Error("The server did not name its model.");
-  return body.data[0];
+  return body.data;
+}
+
+/**
+ * A model's full entry, for which the server loads it.
+ * @param {string} id
+ * @param {string} key
+ * @returns {Promise<Model>}
+ */
+export async function fetchModel(id, key) {
+  const response = await call(`v1/models/${encodeURIComponent(id)}`, key);
+  const body = await response.json().catch(() => null);
+  if (!body?.id) throw new Error(`The server did not describe ${id}.`);
+  return body;
 }
 
 /**

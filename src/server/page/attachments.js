@@ -1,10 +1,14 @@
-// The pictures of the message that is being written, which are pasted, dropped or chosen.
+// The pictures and text files of the message that is being written: pasted, dropped or chosen.
 // @ts-check
 
 import { button, byId, element } from "./dom.js";
 import { readPicture } from "./picture_files.js";
+import { textFile } from "./text_files.js";
 
+/** @typedef {import("./text_files.js").TextFile} TextFile */
 /** @typedef {import("./picture_files.js").Picture} Picture */
+
+const MAX_MEBIBYTES = 32;
 
 /** @param {DragEvent} event */
 const dragsFiles = (event) => event.dataTransfer?.types.includes("Files") ?? false;
@@ -21,8 +25,9 @@ export class Attachments {
     this.attach = byId("attach", HTMLButtonElement);
     /** @type {Picture[]} */
     this.pictures = [];
-    // Until the server has described its model, it is left to refuse a picture itself.
-    this.allowed = true;
+    /** @type {TextFile[]} */
+    this.files = [];
+    this.picturesAllowed = true;
     /** @type {Promise<void> | null} It is set while files are being read. */
     this.reading = null;
 
@@ -37,9 +42,10 @@ export class Attachments {
   }
 
   /** @param {boolean} allowed Whether the model reads images. */
-  allow(allowed) {
-    this.allowed = allowed;
-    this.attach.hidden = !allowed;
+  allowPictures(allowed) {
+    this.picturesAllowed = allowed;
+    this.attach.hidden = false;
+    this.attach.setAttribute("aria-label", allowed ? "Attach" : "Attach text");
   }
 
   /** @param {ClipboardEvent} event */
@@ -47,7 +53,7 @@ export class Attachments {
     const files = Array.from(event.clipboardData?.files ?? []);
     // Spreadsheets copy a picture of the cells along with their text, which is still pasted.
     const hasText = Boolean(event.clipboardData?.getData("text/plain"));
-    if (files.length === 0 || (hasText && !this.allowed)) return;
+    if (files.length === 0 || (hasText && !this.picturesAllowed)) return;
     if (!hasText) event.preventDefault();
     this.add(files);
   }
@@ -58,7 +64,7 @@ export class Attachments {
     document.addEventListener("dragover", (event) => {
       if (!dragsFiles(event)) return;
       event.preventDefault();
-      classList.toggle("dropping", this.allowed);
+      classList.add("dropping");
     });
     document.addEventListener("dragleave", () => classList.remove("dropping"));
     document.addEventListener("drop", (event) => {
@@ -71,10 +77,6 @@ export class Attachments {
 
   /** @param {File[]} files */
   add(files) {
-    if (!this.allowed) {
-      this.showError(new Error("This model reads only text, so nothing can be attached."));
-      return;
-    }
     const reading = Promise.resolve(this.reading).then(() => this.read(files)).then(() => {
       if (this.reading === reading) this.reading = null;
     });
@@ -85,30 +87,64 @@ export class Attachments {
   /** @param {File[]} files */
   async read(files) {
     const problems = [];
-    for (const result of await Promise.allSettled(files.map(readPicture))) {
-      if (result.status === "fulfilled") this.pictures = [...this.pictures, result.value];
-      else problems.push(result.reason.message);
+    for (const result of await Promise.allSettled(files.map((file) => this.readOne(file)))) {
+      if (result.status === "rejected") problems.push(result.reason.message);
+      else if ("url" in result.value) this.pictures = [...this.pictures, result.value];
+      else this.files = [...this.files, result.value];
     }
-    this.set(this.pictures);
+    this.set(this.pictures, this.files);
     this.showError(problems.length > 0 ? new Error(problems.join(" ")) : null);
   }
 
-  /** @param {Picture[]} pictures */
-  set(pictures) {
-    this.pictures = pictures;
-    this.list.hidden = pictures.length === 0;
-    this.list.replaceChildren(...pictures.map((picture) => this.preview(picture)));
+  /**
+   * Throws an error that names the file, unless the model can read it.
+   * @param {File} file
+   * @returns {Promise<Picture | TextFile>}
+   */
+  async readOne(file) {
+    const { name, size, type } = file;
+    if (size > MAX_MEBIBYTES * 2 ** 20) {
+      throw new Error(`${name} is larger than the limit of ${MAX_MEBIBYTES} MiB.`);
+    }
+    const bytes = new Uint8Array(await file.arrayBuffer().catch(() => {
+      throw new Error(`${name} could not be read.`);
+    }));
+    const picture = await readPicture(file, bytes);
+    // SVG is text, which a model can read as it reads any code.
+    const isImage = picture || (type.startsWith("image/") && type !== "image/svg+xml");
+    if (!isImage) return textFile(name, bytes);
+    if (!this.picturesAllowed) {
+      throw new Error(`This model reads only text, so ${name} cannot be attached.`);
+    }
+    if (!picture) throw new Error(`${name} is not a JPEG, PNG or WebP picture.`);
+    return picture;
   }
 
-  /** @param {Picture} picture */
-  preview(picture) {
+  /**
+   * @param {Picture[]} pictures
+   * @param {TextFile[]} files
+   */
+  set(pictures, files) {
+    this.pictures = pictures;
+    this.files = files;
+    this.list.replaceChildren(...[...pictures, ...files].map((each) => this.preview(each)));
+    this.list.hidden = this.list.childElementCount === 0;
+  }
+
+  /** @param {Picture | TextFile} attached */
+  preview(attached) {
+    const { name } = attached;
+    /** @param {unknown} other */
+    const stays = (other) => other !== attached;
     const remove = () => {
-      this.set(this.pictures.filter((other) => other !== picture));
+      this.set(this.pictures.filter(stays), this.files.filter(stays));
       this.focusMessage();
     };
-    return element("li", { title: picture.name }, [
-      element("img", { src: picture.url, alt: picture.name }),
-      button("×", remove, { class: "outlined", "aria-label": `Remove ${picture.name}` }),
+    return element("li", { title: name }, [
+      "url" in attached
+        ? element("img", { src: attached.url, alt: name })
+        : element("span", { class: "file" }, [name]),
+      button("×", remove, { class: "outlined", "aria-label": `Remove ${name}` }),
     ]);
   }
 }

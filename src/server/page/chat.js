@@ -1,18 +1,25 @@
-// The page's entry point: it holds the conversation, and joins the controls to the server.
+// The page's entry point: it holds the open conversation, and joins the controls to the server.
 // @ts-check
 
 import { noteFor } from "./answer_view.js";
-import { KeyError, fetchModel, streamChat } from "./api.js";
+import { KeyError, NotFoundError, streamChat } from "./api.js";
 import { Attachments } from "./attachments.js";
 import {
-  addChunk, checkedTurns, messagesFor, newTurn, picturesIn, turnsToStore, withPictureName,
+  addChunk, messagesFor, newConversation, newTurn, picturesIn, withPictureName,
 } from "./conversation.js";
+import { ConversationList } from "./conversation_list.js";
+import { Conversations } from "./conversations.js";
 import { byId, onSubmit } from "./dom.js";
-import { loadPictures, savePictures } from "./picture_storage.js";
+import { download } from "./export.js";
+import { migrate } from "./migration.js";
+import { ModelPicker } from "./model_picker.js";
 import { Settings } from "./settings.js";
 import { load, loadApiKey, save, saveApiKey } from "./storage.js";
 import { setText, setUpTextBox } from "./text_box.js";
 import { Transcript } from "./transcript.js";
+import { setAsideUnfinished, storeUnfinished } from "./unfinished.js";
+
+/** @typedef {import("./conversation.js").Conversation} Conversation */
 
 const message = byId("message", HTMLTextAreaElement);
 const sendButton = byId("send", HTMLButtonElement);
@@ -20,43 +27,114 @@ const stopButton = byId("stop", HTMLButtonElement);
 const errorBanner = byId("error", HTMLElement);
 const keyForm = byId("key-form", HTMLFormElement);
 const keyInput = byId("key", HTMLInputElement);
-const modelName = byId("model", HTMLElement);
+const notice = byId("notice", HTMLElement);
 const announcer = byId("announcer", HTMLElement);
 
 const settings = new Settings(load("settings"), (texts) => {
-  noteSaved("settings", save("settings", texts));
-});
+  settingsSaved = save("settings", texts);
+  showUnsaved();
+}, () => describeModel());
 const transcript = new Transcript(askAgain);
 const attachments = new Attachments(showError, focusMessage);
+const picker = new ModelPicker(pickModel);
+const conversations = new Conversations(noteChange);
+const list = new ConversationList({
+  open: (conversation) => {
+    list.uncover();
+    open(conversation).then(focusMessage);
+  },
+  rename: (conversation, title) => conversations.rename(conversation, title),
+  download: (conversation, format) =>
+    conversations.loadPictures(conversation).then(() => download(conversation, format)),
+  remove: (conversation) => {
+    if (conversation === current) open(newConversation());
+    conversations.remove(conversation);
+  },
+}, () => settings.show(false));
 
-/** The names of whatever storage last refused. */
-const unsaved = new Set();
-let turns = checkedTurns(load("conversation"));
-let storesPictures = picturesIn(turns).length > 0;
-// Nothing can be asked until the pictures of those turns have come from storage.
-let restoring = storesPictures;
+let current = newConversation();
+/** @type {Conversation | null} The last one that became a copy. */
+let copied = null;
+/** @type {Promise<unknown> | null} Nothing is asked until a conversation has come from storage. */
+let opening = null;
+let settingsSaved = true;
 let apiKey = loadApiKey();
 /** @type {AbortController | null} */
 let running = null;
 
-/**
- * @param {string} name
- * @param {boolean} saved
- */
-function noteSaved(name, saved) {
-  if (saved) unsaved.delete(name);
-  else unsaved.add(name);
-  byId("unsaved", HTMLElement).hidden = unsaved.size === 0;
+function showUnsaved() {
+  byId("unsaved", HTMLElement).hidden = settingsSaved && conversations.refused.size === 0;
 }
 
-function rememberTurns() {
-  const saved = save("conversation", turnsToStore(turns));
-  noteSaved("conversation", saved);
-  const pictures = picturesIn(turns);
-  // If the turns were refused, storage still has older ones, which need their own pictures.
-  if (!saved || (pictures.length === 0 && !storesPictures)) return;
-  storesPictures = pictures.length > 0;
-  savePictures(pictures).then((kept) => noteSaved("pictures", kept || pictures.length === 0));
+/** Brings all but the transcript into line with the open conversation. */
+function showSurroundings() {
+  list.update(conversations.newestFirst(), current);
+  // The address names the conversation, so that each tab comes back to its own after a reload.
+  const hash = current.turns.length > 0 ? `#${current.id}` : "";
+  if (hash !== location.hash) {
+    history.replaceState(null, "", location.pathname + location.search + hash);
+  }
+  picker.choose([current.model, picker.chosen?.id, load("model")]);
+  const model = picker.chosen;
+  if (model) {
+    attachments.allowPictures(picker.readsImages());
+    document.title = `${model.id} – Lockstep`;
+  }
+  settings.describe(model, picker.isDescribing());
+  notice.textContent = [
+    current === copied && "Another tab changed this conversation too, so this one is now a copy.",
+    model && current.model !== "" && current.model !== model.id &&
+      `${current.model} is no longer offered, so ${model.id} will answer.`,
+    !picker.readsImages() && picturesIn(current.turns).length > 0 &&
+      "This model reads only text, so it will not see the pictures.",
+  ].filter(Boolean).join(" ");
+  notice.hidden = notice.textContent === "";
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {import("./conversations.js").Change} change
+ */
+function noteChange(conversation, change) {
+  showUnsaved();
+  if (change === "copied") copied = conversation;
+  // The address must keep naming the conversation that is about to be opened.
+  if (opening) return;
+  if (conversation === current && change === "deleted") current = newConversation();
+  if (!running) transcript.show(current.turns, false);
+  showSurroundings();
+}
+
+/** @param {Promise<Conversation>} arriving */
+function openWhenReady(arriving) {
+  sendButton.disabled = true;
+  const opened = arriving.then((conversation) => {
+    if (opening !== opened) return;
+    opening = null;
+    sendButton.disabled = false;
+    current = conversation;
+    transcript.show(current.turns, false);
+    showSurroundings();
+    if (!settings.panel.hidden) describeModel();
+  });
+  opening = opened;
+  return opened;
+}
+
+/**
+ * An answer that is still arriving in another conversation is stopped, and kept as far as it got.
+ * @param {Conversation} conversation
+ */
+async function open(conversation) {
+  if (conversation === current && !opening) return;
+  if (running) {
+    running.abort();
+    setRunning(null);
+    transcript.finish();
+    conversations.save(current);
+  }
+  showError(null);
+  await openWhenReady(conversations.loadPictures(conversation).then(() => conversation));
 }
 
 /** @param {unknown} error Null clears the banner. */
@@ -77,6 +155,7 @@ function focusMessage() {
 function setRunning(request) {
   const losesFocus = document.activeElement === (request ? sendButton : stopButton);
   running = request;
+  conversations.answering = request ? current : null;
   sendButton.hidden = request !== null;
   stopButton.hidden = request === null;
   if (losesFocus) focusMessage();
@@ -84,9 +163,10 @@ function setRunning(request) {
 
 /** @param {import("./conversation.js").Turn[]} next */
 function setTurns(next) {
-  turns = next;
-  transcript.show(turns, running !== null);
-  rememberTurns();
+  current.turns = next;
+  transcript.show(next, running !== null);
+  conversations.save(current);
+  showSurroundings();
 }
 
 /**
@@ -98,18 +178,20 @@ function setTurns(next) {
  * @returns {boolean} Whether it was sent.
  */
 function ask(index, turn, giveBack) {
-  const options = running || restoring ? null : settings.options();
+  const options = running || opening ? null : settings.options();
   if (!options) return false;
-  const before = turns;
-  const earlier = turns.slice(0, index);
+  const before = current.turns;
+  const earlier = before.slice(0, index);
+  turn.model = current.model = picker.chosen?.id ?? current.model;
+  if (turn.model !== "") options.model = turn.model;
   const request = new AbortController();
   showError(null);
   setRunning(request);
   setTurns([...earlier, turn]);
   announcer.textContent = "Waiting for the answer.";
 
-  const messages = messagesFor(settings.system.value, earlier, turn);
-  if (picturesIn(turns).length > 0) options.return_progress = true;
+  const messages = messagesFor(settings.system.value, earlier, turn, picker.readsImages());
+  if (picturesIn(current.turns).length > 0) options.return_progress = true;
   receive(turn, { ...options, messages }, request).then((error) => {
     if (running !== request) return;
     setRunning(null);
@@ -120,11 +202,12 @@ function ask(index, turn, giveBack) {
     } else {
       if (error !== null) turn.ending = "failed";
       transcript.finish();
-      rememberTurns();
+      conversations.save(current);
       announcer.textContent = `${turn.answer} ${noteFor(turn)}`;
     }
     showError(withPictureName(error, turn));
-    if (error === null && modelName.textContent === "") showModel();
+    // The server may have been down when the page opened, or restarted with other models since.
+    if ((error === null && !picker.chosen) || error instanceof NotFoundError) listModels();
   });
   return true;
 }
@@ -153,21 +236,25 @@ async function receive(turn, body, request) {
 }
 
 function send() {
+  if (opening) {
+    opening.then(send);
+    return;
+  }
   if (attachments.reading) {
     // If a file is refused, the message waits, since it may make no sense without that file.
     attachments.reading.then(() => errorBanner.hidden && send());
     return;
   }
   const question = message.value;
-  const { pictures } = attachments;
-  if (question.trim() === "" && pictures.length === 0) return;
+  const { pictures, files } = attachments;
+  if (question.trim() === "" && pictures.length + files.length === 0) return;
   const giveBack = () => {
     setText(message, [question, message.value].filter(Boolean).join("\n\n"));
-    attachments.set([...pictures, ...attachments.pictures]);
+    attachments.set([...pictures, ...attachments.pictures], [...files, ...attachments.files]);
   };
-  if (!ask(turns.length, newTurn(question, pictures), giveBack)) return;
+  if (!ask(current.turns.length, newTurn(question, { pictures, files }), giveBack)) return;
   setText(message, "");
-  attachments.set([]);
+  attachments.set([], []);
 }
 
 /**
@@ -175,35 +262,59 @@ function send() {
  * @param {string} question
  */
 function askAgain(index, question) {
-  const edited = question !== turns[index].question;
+  const turn = current.turns[index];
+  const edited = question !== turn.question;
   const giveBack = () => {
     if (edited) transcript.edit(index, question);
   };
-  if (ask(index, newTurn(question, turns[index].pictures), giveBack)) focusMessage();
+  if (ask(index, newTurn(question, turn), giveBack)) focusMessage();
 }
 
 function startNewChat() {
-  running?.abort();
-  setRunning(null);
-  setTurns([]);
-  showError(null);
+  open(newConversation());
   announcer.textContent = "Started a new chat.";
   settings.show(false);
+  list.uncover();
   message.focus();
 }
 
-async function showModel() {
-  try {
-    const model = await fetchModel(apiKey);
-    modelName.textContent = model.id.split("/").filter(Boolean).pop() ?? model.id;
-    attachments.allow(model.input_modalities?.includes("image") ?? false);
-    document.title = `${model.id} – Lockstep`;
-    byId("model-details", HTMLElement).textContent =
-      `${model.id}\nContext: ${model.max_model_len} tokens\n` +
-      `Fingerprint: ${model.system_fingerprint}`;
-  } catch (error) {
-    showError(error);
-  }
+async function listModels() {
+  await picker.list(apiKey).catch(showError);
+  if (opening) return;
+  showSurroundings();
+  if (!settings.panel.hidden) describeModel();
+}
+
+/** This makes the server load the model, so merely reading a conversation does not call it. */
+function describeModel() {
+  const show = () => settings.describe(picker.chosen, picker.isDescribing());
+  picker.describe(apiKey).catch(showError).then(show);
+  show();
+}
+
+/** @param {string} id */
+function pickModel(id) {
+  current.model = id;
+  save("model", id);
+  if (current.turns.length > 0) conversations.save(current);
+  showError(null);
+  showSurroundings();
+  describeModel();
+}
+
+function conversationInAddress() {
+  return conversations.byId.get(location.hash.slice(1)) ?? newConversation();
+}
+
+/** Reads storage, and gives the conversation to open. */
+async function start() {
+  const listed = listModels();
+  await conversations.load();
+  await storeUnfinished(conversations);
+  const conversation = (await migrate(conversations)) ?? conversationInAddress();
+  await conversations.loadPictures(conversation);
+  await listed;
+  return conversation;
 }
 
 function useKey() {
@@ -213,7 +324,7 @@ function useKey() {
   keyForm.hidden = true;
   showError(null);
   message.focus();
-  showModel();
+  listModels();
 }
 
 onSubmit(byId("composer", HTMLFormElement), send);
@@ -223,11 +334,7 @@ stopButton.addEventListener("click", () => running?.abort());
 byId("new-chat", HTMLButtonElement).addEventListener("click", startNewChat);
 // Leaving the page cuts the connection, which must not count as a failure.
 window.addEventListener("beforeunload", () => running?.abort());
-window.addEventListener("pagehide", () => {
-  if (running) rememberTurns();
-});
-loadPictures(picturesIn(turns)).then(() => {
-  restoring = false;
-  transcript.show(turns, false);
-});
-showModel();
+window.addEventListener("pagehide", () => setAsideUnfinished(conversations));
+window.addEventListener("hashchange", () => open(conversationInAddress()));
+// A new chat can be started before storage has been read, and the list must still appear.
+openWhenReady(start()).then(() => opening || showSurroundings());

@@ -2,6 +2,8 @@
 // so the page gets the answer that any other client gets for that file.
 // @ts-check
 
+import { randomId } from "./conversation.js";
+
 /**
  * @typedef {object} Picture
  * @property {string} id Its key in storage.
@@ -9,7 +11,6 @@
  * @property {string} url A data URL, or "" if storage has lost it.
  */
 
-const MAX_MEBIBYTES = 32;
 // How each format begins in base64. A file's name and type are often wrong.
 const STARTS = { "image/jpeg": "/9j/", "image/png": "iVBORw", "image/webp": "UklGR" };
 
@@ -27,17 +28,14 @@ function readBase64(file) {
 }
 
 /**
- * Throws an error that names the file, unless it is a picture that the server takes.
  * @param {File} file
- * @returns {Promise<Picture>}
+ * @param {Uint8Array} bytes The file's.
+ * @returns {Promise<Picture | null>} Null unless it is a picture that the server takes.
  */
-export async function readPicture(file) {
-  if (file.size > MAX_MEBIBYTES * 2 ** 20) {
-    throw new Error(`${file.name} is larger than the limit of ${MAX_MEBIBYTES} MiB.`);
-  }
-  const data = await readBase64(file);
-  const format = Object.entries(STARTS).find(([, start]) => data.startsWith(start));
-  if (!format) throw new Error(`${file.name} is not a JPEG, PNG or WebP picture.`);
-  const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  return { id, name: file.name, url: `data:${format[0]};base64,${data}` };
+export async function readPicture(file, bytes) {
+  const head = btoa(String.fromCharCode(...bytes.subarray(0, 6)));
+  const format = Object.entries(STARTS).find(([, start]) => head.startsWith(start));
+  if (!format) return null;
+  const url = `data:${format[0]};base64,${await readBase64(file)}`;
+  return { id: randomId(), name: file.name, url };
 }

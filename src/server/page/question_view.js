@@ -12,21 +12,30 @@ function pictureView({ name, url }) {
   return element("p", { class: "note" }, [note]);
 }
 
+/** @param {import("./text_files.js").TextFile} file */
+function fileView({ name, text }) {
+  return element("details", { class: "text-file" }, [
+    element("summary", {}, [name]),
+    element("pre", { tabindex: "0" }, [element("code", {}, [text])]),
+  ]);
+}
+
 export class QuestionView {
   /**
    * @param {import("./conversation.js").Turn} turn
    * @param {(text: string) => void} onResend
    */
-  constructor({ question: text, pictures }, onResend) {
+  constructor({ question: text, pictures, files }, onResend) {
     this.onResend = onResend;
     this.editButton = button("Edit", () => this.edit(text), { class: "needs-idle" });
     const copy = copyButton("Copy message", () => text);
     const bubble = element("div", { class: "bubble", dir: "auto" }, [text]);
     copy.hidden = bubble.hidden = text === "";
-    this.pictures = element("div", { class: "pictures" }, pictures.map(pictureView));
-    this.pictures.hidden = pictures.length === 0;
+    const attached = [...pictures.map(pictureView), ...files.map(fileView)];
+    this.attached = element("div", { class: "attached" }, attached);
+    this.attached.hidden = attached.length === 0;
     this.parts = [
-      this.pictures,
+      this.attached,
       bubble,
       element("div", { class: "actions" }, [this.editButton, copy]),
     ];
@@ -52,9 +61,9 @@ export class QuestionView {
       if (event.key === "Escape" && !event.isComposing) cancel();
     });
     onSubmit(form, () => {
-      if (box.value.trim() !== "" || !this.pictures.hidden) this.onResend(box.value);
+      if (box.value.trim() !== "" || !this.attached.hidden) this.onResend(box.value);
     });
-    this.node.replaceChildren(this.pictures, form);
+    this.node.replaceChildren(this.attached, form);
     setUpTextBox(box);
     setText(box, draft);
     box.focus();

@@ -11,14 +11,15 @@ const MAX_SEED = BigInt("0xffffffffffffffff");
 
 /**
  * Phone keypads in many languages offer only a decimal comma.
+ * @param {number} least
  * @param {number} most
  * @returns {Rule}
  */
-const decimal = (most) => ({
-  expected: `a number from 0 to ${most}`,
+const decimal = (least, most) => ({
+  expected: `a number from ${least} to ${most}`,
   parse(text) {
     const value = Number(text.replace(",", "."));
-    return /^[\d.,]+$/.test(text) && value <= most ? value : null;
+    return /^-?[\d.,]+$/.test(text) && value >= least && value <= most ? value : null;
   },
 });
 
@@ -41,10 +42,13 @@ const whole = (least, most, convert) => ({
  * @type {Record<string, Rule>}
  */
 const RULES = {
-  temperature: decimal(100),
-  top_p: decimal(1),
+  temperature: decimal(0, 100),
+  top_p: decimal(0, 1),
   top_k: whole(0, MAX_COUNT, Number),
-  min_p: decimal(1),
+  min_p: decimal(0, 1),
+  repetition_penalty: decimal(0.01, 100),
+  presence_penalty: decimal(-100, 100),
+  frequency_penalty: decimal(-100, 100),
   max_completion_tokens: whole(1, MAX_COUNT, Number),
   seed: whole(0, MAX_SEED, String),
 };
@@ -55,10 +59,26 @@ class NumberField {
   constructor(name) {
     this.name = name;
     this.input = byId(name, HTMLInputElement);
+    this.blank = this.input.placeholder;
     this.problem = element("p", { id: `${name}-problem`, class: "problem", "aria-live": "polite" });
     this.input.after(this.problem);
     this.input.setAttribute("aria-describedby", this.problem.id);
     this.input.addEventListener("input", () => this.read());
+  }
+
+  /**
+   * A blank field shows the value that is then in force.
+   * @param {import("./api.js").Model["defaults"]} defaults
+   */
+  showDefault(defaults) {
+    const isLimit = this.name === "max_completion_tokens";
+    const value = defaults?.[isLimit ? "max_tokens" : this.name];
+    if (typeof value === "number") {
+      // The server keeps 32-bit floats, so 0.7 may arrive as 0.699999988.
+      this.input.placeholder = String(Number.isInteger(value) ? value : +value.toPrecision(6));
+    } else {
+      this.input.placeholder = value !== null ? this.blank : isLimit ? "No limit" : "Off";
+    }
   }
 
   /** Its value: undefined if it is blank, and null, with a message shown, if it is invalid. */
@@ -78,8 +98,10 @@ export class Settings {
   /**
    * @param {any} stored What `onChange` was last given, unless storage has damaged it.
    * @param {(texts: Record<string, string>) => void} onChange
+   * @param {() => void} onOpen
    */
-  constructor(stored, onChange) {
+  constructor(stored, onChange, onOpen) {
+    this.onOpen = onOpen;
     this.panel = byId("settings", HTMLElement);
     this.toggle = byId("settings-toggle", HTMLButtonElement);
     this.system = byId("system", HTMLTextAreaElement);
@@ -111,6 +133,21 @@ export class Settings {
   show(open) {
     this.panel.hidden = !open;
     this.toggle.setAttribute("aria-expanded", String(open));
+    if (open) this.onOpen();
+  }
+
+  /**
+   * @param {import("./api.js").Model | null} model
+   * @param {boolean} loading Whether the server is still to describe it.
+   */
+  describe(model, loading) {
+    for (const number of this.numbers) number.showDefault(model?.defaults);
+    byId("model-details", HTMLElement).textContent = [
+      model?.id,
+      loading && !model?.max_model_len && "Loading…",
+      model?.max_model_len && `Context: ${model.max_model_len} tokens`,
+      model?.system_fingerprint && `Fingerprint: ${model.system_fingerprint}`,
+    ].filter(Boolean).join("\n");
   }
 
   /**

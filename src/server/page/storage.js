@@ -1,4 +1,5 @@
-// What outlives a reload. Storage may be damaged, full or switched off, and none of that throws.
+// Small things that outlive a reload, in localStorage. It may be damaged, full or switched off,
+// and none of that throws.
 // @ts-check
 
 const VERSION = 1;
@@ -30,6 +31,25 @@ export function save(name, value) {
     return true;
   } catch {
     return false;
+  }
+}
+
+/** @param {string} name */
+export function forget(name) {
+  try {
+    localStorage.removeItem(PREFIX + name);
+  } catch {
+    // Storage that is switched off has nothing to forget.
+  }
+}
+
+/** @param {string} start */
+export function namesStartingWith(start) {
+  try {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX + start));
+    return keys.map((key) => key.slice(PREFIX.length));
+  } catch {
+    return [];
   }
 }
 

@@ -34,6 +34,7 @@ export class Transcript {
     this.setBusy(streaming);
     let kept = 0;
     while (kept < turns.length && this.views[kept]?.turn === turns[kept]) kept++;
+    const changed = kept < Math.max(turns.length, this.views.length);
     for (const view of this.views.splice(kept)) view.node.remove();
     for (let index = kept; index < turns.length; index++) {
       const turn = turns[index];
@@ -44,7 +45,7 @@ export class Transcript {
       this.node.append(node);
       this.views.push({ turn, node, question, answer });
     }
-    this.scroller.toEnd();
+    if (changed) this.scroller.toEnd();
   }
 
   /** Soon draws what the last answer has gained. */

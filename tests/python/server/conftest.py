@@ -16,7 +16,7 @@ def tab():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
         permissions = ["clipboard-read", "clipboard-write"]
-        yield Chat(browser.new_page(permissions=permissions, viewport=DESKTOP))
+        yield Chat(browser.new_context(permissions=permissions, viewport=DESKTOP).new_page())
 
 
 @pytest.fixture

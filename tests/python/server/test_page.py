@@ -2,6 +2,7 @@
 
 import json
 import re
+from unittest.mock import ANY
 
 import pytest
 from playwright.sync_api import expect
@@ -18,7 +19,7 @@ from support.page import (
     user,
 )
 
-STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
+STREAMING = {"model": ANY, "stream": True, "stream_options": {"include_usage": True}}
 LINES = "".join(f"line {number}\n\n" for number in range(60))
 
 RENDER = """async (sources) => {
@@ -298,7 +299,8 @@ def test_an_api_key_is_asked_for_and_kept_for_the_tab(open_chat, talker):
     chat.exchange("Hello")
     expect(chat.last).to_contain_text("to first token")
     expect(key).to_be_hidden()
-    assert chat.requests[-1].headers["authorization"] == "Bearer sesame"
+    asked = [each for each in chat.requests if each.method == "POST"]
+    assert asked[-1].headers["authorization"] == "Bearer sesame"
     assert "sesame" in chat.page.evaluate("JSON.stringify(sessionStorage)")
     assert "sesame" not in chat.page.evaluate("JSON.stringify(localStorage)")
 
@@ -337,6 +339,7 @@ def test_damaged_or_full_storage_leaves_the_page_working(chat):
         try { localStorage.setItem(size, "x".repeat(size)); } catch {}
       }
     }""")
+    chat.refuse_writes("conversations")
     chat.exchange("A long question. " * 20, "An answer")
     expect(chat.answers.last).to_have_text("An answer")
     expect(chat.alert).to_contain_text("storage is full")
@@ -344,6 +347,7 @@ def test_damaged_or_full_storage_leaves_the_page_working(chat):
 
     chat.page.add_init_script("""if (location.search === "?no-storage") {
       Storage.prototype.getItem = Storage.prototype.setItem = () => { throw new Error("denied"); };
+      IDBFactory.prototype.open = () => { throw new Error("denied"); };
     }""")
     chat.page.goto(chat.url + "?no-storage")
     chat.exchange("Hi", "Hello")
@@ -409,6 +413,7 @@ def test_markdown_drawn_at_once_and_by_the_character(chat):
 def test_pathological_markdown_ends_with_bounded_depth_and_size(chat):
     units = ["*", "*a ", "**a*", "_a ", "[", "[a](", '[a](b "', "![", "`", "` ``", "> ", "- "]
     units += ["1. ", "|", " ", "#", "# ", "\\", "<http:", "http://a(", "\n", "~"]
+    units += ["$", "$a ", "\\(", "\\[\n"]
     sources = [unit * (20_000 // len(unit)) + "end" for unit in units]
     sources += [
         "*a " * 5000 + "end" + " a*" * 5000,
@@ -449,6 +454,48 @@ def test_html_stays_text_and_only_safe_links_are_made(chat):
     safe = ["http://a.test/x", "http://b.test/cat.png"]
     assert found == [[address, "noopener noreferrer"] for address in safe]
     assert chat.page.evaluate("window.ran") is None
+
+
+def test_code_is_coloured_as_it_arrives_and_stays_text(chat):
+    source = 'def f():\n    return "<b>&amp;</b>"'
+    chat.send_and_hold("Code")
+    chat.push(delta(content="```nonsense\ndef\n```\n```py\ndef f():"))
+    expect(chat.answers.locator(".hljs-keyword")).to_have_text(["def"])
+    chat.push(delta(content=source.removeprefix("def f():") + "\n```"))
+    chat.finish()
+    expect(chat.answers.locator(".hljs-string")).to_have_text('"<b>&amp;</b>"')
+    expect(chat.answers.locator("b")).to_have_count(0)
+    chat.button("Copy code").last.click()
+    expect(chat.button("Copied")).to_be_visible()
+    assert chat.clipboard() == source
+
+
+def test_a_grammar_that_never_ends_costs_only_its_own_colours(chat):
+    script = """self.hljs = { configure() {}, getLanguage: () => true, highlight(language, code) {
+      while (language === "slow");
+      return { value: `<span class="hljs-keyword">${code}</span>` };
+    } };"""
+    context, address = chat.page.context, "**/highlight.min.js"
+    context.route(address, lambda route: route.fulfill(body=script, content_type="text/javascript"))
+    try:
+        chat.exchange("Code", "```slow\na\n```\n```quick\nb\n```")
+        expect(chat.answers.locator(".hljs-keyword")).to_have_text(["b"], timeout=30_000)
+        expect(chat.answers.locator("pre")).to_have_text(["a", "b"])
+    finally:
+        context.unroute(address)
+
+
+def test_maths_is_typeset_and_other_dollars_stay_text(chat):
+    formulas = ["$a_1 * b_2 * c$", r"\(\mathbb{R}\pmb{x}\)", "$$\nx\n=\n- y\n$$", r"\[\frac12\]"]
+    texts = ["$5 and $10, or $5-$10", "$HOME/$USER", r"$\frac{$", r"$\def\a{\a\a}\a$", "$$ open"]
+    unsafe = r"$\href{http://a.test}{x} \includegraphics{a} \htmlStyle{color:red}{y}$"
+    chat.exchange("Maths", "\n\n".join([*texts, "`$x$`", *formulas, unsafe]))
+    assert chat.answers.locator("p").all_text_contents()[:6] == [*texts, "$x$"]
+    expect(chat.answers.locator("math")).to_have_count(5)
+    expect(chat.answers.locator("math[display=block]")).to_have_count(2)
+    expect(chat.answers.locator("math").nth(1)).to_contain_text("ℝ")
+    expect(chat.answers.locator("mfrac")).to_be_visible()
+    expect(chat.answers.locator("a, em, h2, li, mglyph, [href], [src], [style]")).to_have_count(0)
 
 
 def test_dark_mode_a_phone_and_accessible_names(chat):

@@ -23,18 +23,17 @@ TRANSFER = """([name, bytes]) => {
 COPY = """(bytes) => navigator.clipboard.write([
   new ClipboardItem({ "image/png": new Blob([new Uint8Array(bytes)], { type: "image/png" }) }),
 ])"""
-STORED_PICTURES = """() => new Promise((resolve) => {
-  indexedDB.open("lockstep").onsuccess = ({ target: { result: database } }) => {
-    const request = database.transaction("pictures").objectStore("pictures").count();
-    request.onsuccess = () => resolve(request.result);
-    database.close();
-  };
-})"""
 FILL_STORAGE = """() => {
   for (let size = 1 << 23; size >= 1; size >>= 1) {
     try { localStorage.setItem(size, "x".repeat(size)); } catch {}
   }
 }"""
+STORE_AS_BEFORE = """([conversation, id, url]) => new Promise((resolve) => {
+  localStorage.setItem("lockstep.conversation", conversation);
+  const request = indexedDB.open("lockstep", 1);
+  request.onupgradeneeded = () => request.result.createObjectStore("pictures").put(url, id);
+  request.onsuccess = () => resolve(request.result.close());
+})"""
 
 
 def part(name):
@@ -64,7 +63,7 @@ def paste(chat, file):
 
 
 def previews(chat):
-    return chat.page.get_by_role("list", name="Attached pictures").get_by_role("img")
+    return chat.page.get_by_role("list", name="Attachments").get_by_role("img")
 
 
 def shown(chat):
@@ -161,7 +160,7 @@ def test_a_reload_keeps_a_picture_that_is_larger_than_local_storage(chat):
     expect(previews(chat)).to_have_count(1)
     chat.exchange("First")
     expect(chat.last).to_contain_text("to first token")
-    assert chat.page.evaluate(STORED_PICTURES) == 1
+    assert len(chat.stored("pictures")) == 1
     reload(chat)
     expect(shown(chat)).to_have_js_property("naturalWidth", 150)
     chat.exchange("Second", "Two")
@@ -169,7 +168,12 @@ def test_a_reload_keeps_a_picture_that_is_larger_than_local_storage(chat):
     assert second["messages"][0] == first["messages"][0]
     expect(chat.alert).to_have_count(0)
     chat.button("New chat").click()
-    assert chat.page.evaluate(STORED_PICTURES) == 0
+    expect(chat.questions).to_have_count(0)
+    assert len(chat.stored("pictures")) == 1
+    chat.act("First", "Delete")
+    chat.button("Delete for good").click()
+    expect(chat.titles).to_have_count(0)
+    assert len(chat.stored("pictures")) == 0
 
 
 def test_a_conversation_from_before_pictures_opens_whole(chat):
@@ -188,21 +192,39 @@ def test_a_conversation_from_before_pictures_opens_whole(chat):
     assert chat.bodies[0]["return_progress"]
 
 
+def test_the_single_conversation_of_the_last_version_keeps_its_pictures(chat):
+    turn = {"question": "Q", "answer": "A", "reasoning": "", "ending": "stop", "seed": "7"}
+    turn |= {"figures": None, "pictures": [{"id": "1-2-3-4", "name": "a.png"}]}
+    stored = json.dumps({"version": 1, "value": [turn]})
+    chat.page.evaluate(STORE_AS_BEFORE, [stored, "1-2-3-4", part("a.png")["image_url"]["url"]])
+    for _ in range(2):
+        reload(chat)
+        expect(shown(chat)).to_have_js_property("naturalWidth", 150)
+        expect(chat.titles).to_have_text(["Q"])
+        assert chat.stored("pictures", "lockstep") == []
+    chat.exchange("Next", "B")
+    assert chat.bodies[0]["messages"][0] == user([part("a.png"), text("Q")])
+
+    with chat.page.expect_download() as download:
+        chat.act("Q", "Export as JSON")
+    [picture] = json.loads(download.value.path().read_text())["turns"][0]["pictures"]
+    assert picture["url"] == part("a.png")["image_url"]["url"]
+
+
 def test_storage_that_refuses_is_reported_and_keeps_what_it_had(chat):
     attach(chat, "a.png")
     expect(previews(chat)).to_have_count(1)
     chat.exchange("First", "One")
     chat.page.evaluate(FILL_STORAGE)
+    chat.refuse_writes("conversations", "pictures")
     chat.exchange("A long question. " * 20, "Two")
     expect(chat.alert).to_contain_text("storage is full")
     reload(chat)
     expect(chat.questions).to_have_text(["First"])
     expect(shown(chat)).to_have_count(1)
 
-    chat.page.evaluate("""() => {
-      localStorage.clear();
-      IDBObjectStore.prototype.put = function () { this.transaction.abort(); };
-    }""")
+    chat.page.evaluate("localStorage.clear()")
+    chat.refuse_writes("pictures")
     attach(chat, "b.jpeg")
     expect(previews(chat)).to_have_count(1)
     chat.exchange("Second", "Two")

@@ -11,12 +11,27 @@ DESKTOP = {"width": 1000, "height": 600}
 
 # A route can only give a whole body, so a reply that arrives in parts replaces fetch's body.
 HOLD_REPLIES = """() => {
-  window.fetch = async (path, { signal }) => new Response(new ReadableStream({
+  const real = window.fetch;
+  const held = (signal) => new Response(new ReadableStream({
     start(stream) {
       window.reply = { stream, signal };
       signal.addEventListener("abort", () => stream.error(signal.reason));
     },
   }));
+  window.fetch = async (path, options) => options.body ? held(options.signal) : real(path, options);
+}"""
+STORED = """([name, store]) => new Promise((resolve) => {
+  indexedDB.open(name).onsuccess = ({ target: { result: database } }) => {
+    const request = database.transaction(store).objectStore(store).getAll();
+    request.onsuccess = () => resolve(request.result);
+    database.close();
+  };
+})"""
+REFUSE_WRITES = """(stores) => {
+  const put = (window.realPut ??= IDBObjectStore.prototype.put);
+  IDBObjectStore.prototype.put = function (...values) {
+    return stores.includes(this.name) ? this.transaction.abort() : put.apply(this, values);
+  };
 }"""
 PUSH = "(parts) => parts.forEach((part) => window.reply.stream.enqueue(new Uint8Array(part)))"
 
@@ -63,6 +78,8 @@ class Chat:
         self.questions = page.locator(".bubble")
         self.answers = page.locator(".answer .content")
         self.last = page.locator(".answer").last
+        self.titles = page.locator("#chat-list .title:visible")
+        self.notice = page.locator("#notice")
         self.alert = page.get_by_role("alert")
 
     def open(self, server):
@@ -73,8 +90,12 @@ class Chat:
 
     def reset(self):
         self.page.unroute_all()
-        self.page.evaluate("try { localStorage.clear(); sessionStorage.clear(); } catch {}")
+        self.page.evaluate("try { sessionStorage.clear(); } catch {}")
         self.page.goto("about:blank")
+        session = self.page.context.new_cdp_session(self.page)
+        origin = "/".join(self.url.split("/")[:3])
+        session.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
+        session.detach()
         self.page.set_viewport_size(DESKTOP)
         self.page.emulate_media(color_scheme="light")
 
@@ -117,7 +138,27 @@ class Chat:
         self.message.press("Enter")
 
     def wait(self):
-        expect(self.button("Send")).to_be_visible(timeout=60_000)
+        expect(self.button("Send")).to_be_enabled(timeout=60_000)
+
+    def reload(self):
+        self.page.reload()
+        self.wait()
+
+    def act(self, title, action):
+        """Chooses an action of a conversation in the list."""
+        self.page.bring_to_front()  # a click waits for frames, which a tab behind draws slowly
+        self.button(f"Actions for {title}").click()
+        self.button(action).click()
+
+    def attach(self, name, data, kind="text/plain"):
+        self.page.set_input_files("#chooser", {"name": name, "mimeType": kind, "buffer": data})
+
+    def stored(self, store, database="lockstep-conversations"):
+        return self.page.evaluate(STORED, [database, store])
+
+    def refuse_writes(self, *stores):
+        """Until the next reload, IndexedDB acts as if it had no room in these stores."""
+        self.page.evaluate(REFUSE_WRITES, list(stores))
 
     def exchange(self, question, answer=None):
         if answer is not None:
@@ -126,6 +167,7 @@ class Chat:
         self.wait()
 
     def send_and_hold(self, text):
+        self.wait()
         self.page.evaluate(HOLD_REPLIES)
         self.send(text)
 
