@@ -1,7 +1,7 @@
 """Ollama's clients on real models, and our replies beside those of Ollama itself.
 
-LOCKSTEP_LANGCHAIN names a `python` that has langchain-ollama, and LOCKSTEP_OLLAMA names Ollama's
-program. That comparison also needs LOCKSTEP_LLAMA_CPP, for its converter.
+LOCKSTEP_LANGCHAIN names a `python` that has langchain-ollama and NumPy. LOCKSTEP_OLLAMA names
+Ollama's program, and that comparison also needs LOCKSTEP_LLAMA_CPP, for its converter.
 """
 
 import io
