@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-
 from engines import Figures, Lockstep, Work
 
 WORK = Work(512, 64)

@@ -88,12 +88,12 @@ history = [HumanMessage(question)]
 caller = model("caller").bind_tools([tool(get_weather)])
 history.append(caller.invoke(history))
 history.append(tool(get_weather).invoke(history[-1].tool_calls[0]))
-plain = ollama.Client(url).chat(
-    "caller", [{"role": "user", "content": question}], tools=[get_weather], options={"temperature": 0}
-)
+messages = [{"role": "user", "content": question}]
+plain = ollama.Client(url).chat("caller", messages, tools=[get_weather], options={"temperature": 0})
 store = InMemoryVectorStore(OllamaEmbeddings(model="embedder", base_url=url))
 store.add_texts(["Income tax is due in April.", "Kittens sleep all day."])
-schema = {"title": "City", "type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+schema = {"title": "City", "type": "object", "required": ["city"]}
+schema["properties"] = {"city": {"type": "string"}}
 print(json.dumps({
     "chat": "".join(piece.content for piece in model("chat").stream(capital)),
     "picture": model("viewer").invoke([HumanMessage(parts)]).content,
