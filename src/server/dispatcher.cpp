@@ -39,9 +39,9 @@ Dispatcher::Dispatcher(Engine& engine, ServiceOptions options, std::string finge
                        std::shared_ptr<Metrics> metrics)
     : engine_(engine), options_(std::move(options)), fingerprint_(std::move(fingerprint)) {
   counters_->metrics = std::move(metrics);
-  // Both APIs sample at a temperature of 1 unless they are told otherwise.
   if (!options_.sampling.temperature)
-    options_.sampling.temperature = engine.default_sampling().temperature.value_or(1);
+    options_.sampling.temperature =
+        engine.default_sampling().temperature.value_or(kUsualTemperature);
 }
 
 std::optional<ApiError> Dispatcher::overflow_of(const Submission& submission) const {

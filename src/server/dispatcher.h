@@ -25,6 +25,9 @@ struct Submission {
   std::optional<ApiError> overflow = {};  // of a prompt that was too long to finish reading
 };
 
+// Both APIs sample at this unless they are told otherwise.
+inline constexpr float kUsualTemperature = 1;
+
 enum class Advice { kFixedSeed, kProviderTool, kProviderItem, kPrediction, kSamplers };
 
 // Any thread may call it.

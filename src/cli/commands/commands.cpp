@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/terminal/output.h"
 #include "formats/metadata.h"
+#include "server/models/sources.h"
 
 namespace lockstep::cli {
 
@@ -23,12 +24,25 @@ void add_template_flags(Flags& flags, TemplateArguments& chat) {
             [&chat](const std::string& text) { chat.date = parse_date("--date", text); });
 }
 
+void add_folders_flag(Flags& flags, std::vector<std::filesystem::path>& folders) {
+  flags.repeated("--models-dir", "DIR", "A folder with more models",
+                 [&folders](const std::string& text) {
+                   if (std::error_code error; !std::filesystem::is_directory(text, error))
+                     fail(ErrorKind::kNotFound, "--models-dir: there is no folder {}", text);
+                   folders.emplace_back(text);
+                 });
+}
+
 Engine open_engine(const std::string& model, const EngineOptions& options,
                    const TemplateArguments& chat, std::function<void(std::string_view)> tell,
                    ProgressCallback progress) {
   LoadOptions load = {.progress = std::move(progress), .notice = std::move(tell)};
   if (chat.template_file) load.chat_template = read_text_file(*chat.template_file, kMaxInputBytes);
-  return Engine(model, options, load);
+  // One of Ollama's models brings its tower, and a built-in template if it needs one.
+  const server::Offer found =
+      server::named_offer(model, {options, load.chat_template}, std::identity());
+  load.chat_template = found.settings.chat_template;
+  return Engine(found.path, found.settings.engine, load);
 }
 
 HubRequest hub_request(HubFiles files) {

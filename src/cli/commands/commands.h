@@ -39,6 +39,7 @@ struct TemplateArguments {
 };
 
 void add_template_flags(Flags& flags, TemplateArguments& chat);
+void add_folders_flag(Flags& flags, std::vector<std::filesystem::path>& folders);
 
 // Both show their progress and notices on the terminal.
 Engine open_engine(const std::string& model, const EngineOptions& options,

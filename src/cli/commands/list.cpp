@@ -106,8 +106,7 @@ int running(const RunningArguments& arguments) {
 void define_list(Command& command) {
   command.describe("list", "List the models that `serve` would offer", {"lockstep list"});
   ListArguments& arguments = command.runs(list);
-  command.repeated("--models-dir", "DIR", "A folder whose models are listed too",
-                   [&arguments](const std::string& text) { arguments.folders.emplace_back(text); });
+  add_folders_flag(command, arguments.folders);
   command.toggle("--json", arguments.json, "Print the list as JSON, with each model's path");
   command.toggle("--names", arguments.names, "Print only the names of those from the hub");
   command.excludes("--names", {"--json", "--models-dir"});

@@ -58,6 +58,8 @@ void Connection::take_response() {
   const Response& response = task_.front().response;
   has_source_ = response.source != nullptr || response.later != nullptr;
   has_output_ = response.is_stream || !has_source_;
+  if (response.later) is_brief_ = false;  // what it waits for may cost a great deal
+  if (response.later && has_input_ended_) return close();
   pump();
 }
 

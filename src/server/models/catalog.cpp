@@ -7,6 +7,22 @@
 #include "base/file.h"
 
 namespace lockstep::server {
+namespace {
+
+// A named model whose files have become unusable stays on offer, since it may still be loaded. If
+// it is not, loading it says what is wrong.
+OfferPointer refreshed(const OfferPointer& offer) {
+  Offer current = *offer;
+  current.version = files_version(offer->path);
+  if (current.version == offer->version) return offer;
+  try {
+    return std::make_shared<Offer>(inspect_offer(current));
+  } catch (const Error&) {
+    return std::make_shared<Offer>(std::move(current));
+  }
+}
+
+}  // namespace
 
 Catalog::Catalog(CatalogOptions options) : options_(std::move(options)) {
   for (Offer& offer : std::exchange(options_.named, {})) {
@@ -45,6 +61,7 @@ OfferPointer Catalog::open(const Candidate& candidate) const {
 
 std::vector<OfferPointer> Catalog::offers() {
   const std::lock_guard scanning(scan_mutex_);
+  for (OfferPointer& offer : named_) offer = refreshed(offer);
   std::vector<OfferPointer> offers = named_;
   std::map<std::string, OfferPointer> names;
   for (const OfferPointer& offer : named_) {
@@ -81,7 +98,7 @@ OfferPointer Catalog::find_known(const std::string& key) {
 OfferPointer Catalog::find(std::string_view name) {
   const std::string key = name_key(name);
   OfferPointer offer = find_known(key);
-  if (offer != nullptr && modification_time(offer->path) == offer->modified) return offer;
+  if (offer != nullptr && files_version(offer->path) == offer->version) return offer;
   offers();
   return find_known(key);
 }

@@ -46,14 +46,25 @@ size_t drafter_bytes(const EngineOptions& options, const Checkpoint& checkpoint,
   return advise_drafter(checkpoint, model).is_downloaded ? model.weights->bytes() / 6 : 0;
 }
 
-size_t encoder_bytes(const Offer& offer, const Checkpoint& checkpoint) {
-  if (!offer.facts.task) return 0;
+struct EncoderNeeds {
+  size_t weights = 0;
+  size_t others = 0;
+};
+
+EncoderNeeds encoder_needs(const Offer& offer, const Checkpoint& checkpoint) {
+  if (!offer.facts.task) return {};
   const EngineOptions& options = offer.settings.engine;
   const Model model = inspect_encoder(as_encoder(checkpoint), model_options(options));
   const size_t rows =
       std::max(options.chunk_tokens, options.context_tokens.value_or(offer.facts.context_tokens));
-  return model.weights->bytes() + scratch_bytes(model, rows) +
-         model.vocabulary * kBytesPerVocabularyToken;
+  return {std::min(model.weights->bytes(), options.weight_bytes.value_or(SIZE_MAX)),
+          scratch_bytes(model, rows) + model.vocabulary * kBytesPerVocabularyToken};
+}
+
+void require_room(size_t least_bytes, size_t limit_bytes) {
+  if (least_bytes <= limit_bytes) return;
+  fail(ErrorKind::kLimit, "it needs {} beside its weights, but --models-ram is {}",
+       format_bytes(least_bytes), format_bytes(limit_bytes));
 }
 
 size_t tokens_within(const Model& model, size_t tokens, size_t chunk_tokens, size_t state_bytes) {
@@ -71,8 +82,13 @@ MemoryPlan plan_memory(const Offer& offer, size_t limit_bytes) {
   // A model takes all of a GPU that it is not told to share, so it runs alone.
   if (gpu_index(options) && !options.gpu_bytes) return {options, limit_bytes, context};
   const Checkpoint checkpoint = open_checkpoint(offer.path);
-  size_t others = encoder_bytes(offer, checkpoint);
-  if (!offer.facts.generates) return {options, std::min(others, limit_bytes), context};
+  const EncoderNeeds encoder = encoder_needs(offer, checkpoint);
+  size_t others = encoder.weights + encoder.others;
+  if (!offer.facts.generates) {
+    require_room(encoder.others, limit_bytes);
+    if (others > limit_bytes) options.weight_bytes = limit_bytes - encoder.others;
+    return {options, std::min(others, limit_bytes), context};
+  }
 
   const Model model = inspect_model(checkpoint, model_options(options));
   const size_t tokens =
@@ -87,10 +103,7 @@ MemoryPlan plan_memory(const Offer& offer, size_t limit_bytes) {
       memory_needs(model, std::min(tokens, kLeastStateTokens), options.chunk_tokens).state);
   const size_t least =
       others + least_cache + (takes_snapshots ? options.snapshot_bytes.value_or(0) : 0);
-  if (least > limit_bytes) {
-    fail(ErrorKind::kLimit, "it needs {} beside its weights, but --models-ram is {}",
-         format_bytes(least), format_bytes(limit_bytes));
-  }
+  require_room(least, limit_bytes);
   // What is left goes to the weights, a sequence's state, snapshots and a drafter, in that order.
   size_t left = limit_bytes - least;
   const auto take = [&](size_t wanted) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/cancellation.h"
 #include "base/error.h"
@@ -41,10 +42,6 @@ class LeasedSource final : public http::Source {
   std::unique_ptr<http::Source> source_;
 };
 
-bool is_same_model(const Offer& one, const Offer& other) {
-  return one.name == other.name && one.digest == other.digest;
-}
-
 std::string names_of(const std::vector<OfferPointer>& offers) {
   constexpr size_t kMostNames = 20;
   std::vector<std::string> names;
@@ -57,9 +54,12 @@ std::string names_of(const std::vector<OfferPointer>& offers) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
+    // Where the server keeps its files is for its log, and not for clients.
+    std::string reason = error.what();
+    if (const size_t at = reason.find(offer.path); at != reason.npos)
+      reason.replace(at, offer.path.size(), offer.name);
     throw ApiError(error.kind() == ErrorKind::kSystem ? 503 : 500,
-                   fmt::format("{} cannot be loaded: {}", offer.name, error.what()),
-                   "model_not_loaded");
+                   fmt::format("{} cannot be loaded: {}", offer.name, reason), "model_not_loaded");
   }
 }
 
@@ -87,7 +87,7 @@ class ModelPool::Lease {
   void take(Slot& granted) {
     slot = &granted;
     ++granted.leases;
-    granted.keep_alive = keep_alive.value_or(offer->settings.idle_time.value_or(kKeepForever));
+    if (keep_alive) granted.keep_alive = *keep_alive;
   }
 
   const OfferPointer offer;
@@ -123,6 +123,15 @@ OfferPointer ModelPool::find(const std::string& name) {
       "model_not_found", "model");
 }
 
+// One that cannot be loaded at all says so when it is used.
+size_t ModelPool::context_tokens(const Offer& offer) {
+  try {
+    return plan_memory(offer, limit_bytes_).context_tokens;
+  } catch (const Error&) {
+    return offer.facts.context_tokens;
+  }
+}
+
 http::Response ModelPool::use(const OfferPointer& offer, KeepAlive keep_alive,
                               const http::Request& request, Work work) {
   const auto lease = std::make_shared<Lease>(*this, offer, keep_alive, request.wake);
@@ -131,6 +140,16 @@ http::Response ModelPool::use(const OfferPointer& offer, KeepAlive keep_alive,
     if (Slot* slot = slot_of(*offer); slot != nullptr && !slot->is_draining) {
       lease->take(*slot);
     } else {
+      const auto is_for_it = [&](const Lease* other) {
+        return is_same_model(*other->offer, *offer);
+      };
+      const size_t room = offer->settings.engine.parallel + offer->settings.service.queue;
+      if (std::cmp_greater_equal(std::ranges::count_if(queue_, is_for_it), room)) {
+        throw ApiError(
+            429,
+            fmt::format("{} requests are waiting for this model to load; try again shortly", room),
+            "queue_full");
+      }
       queue_.push_back(lease.get());
       signal();
     }
@@ -224,41 +243,69 @@ void ModelPool::run(const std::stop_token& stop) {
 void ModelPool::serve_first_in_queue(Lock& lock, const std::stop_token& stop) {
   const OfferPointer offer = queue_.front()->offer;
   const auto is_for_it = [&](const Lease* lease) { return is_same_model(*lease->offer, *offer); };
+  std::vector<OfferPointer> tried;
   try {
-    lock.unlock();
-    const MemoryPlan plan = plan_memory(*offer, limit_bytes_);
-    lock.lock();
+    tried.push_back(offer);
+    const MemoryPlan own = plan(lock, *offer);
     while (!stop.stop_requested() && std::ranges::any_of(queue_, is_for_it)) {
       has_changed_ = false;
-      Slot* victim = choose_victim(plan.bytes);
+      Slot* victim = choose_victim(own.bytes);
       if (victim == nullptr) {
-        load(lock, offer, plan, stop);
+        load(lock, offer, own, stop);
         break;
       }
       if (victim->leases == 0) {
         unload(lock, *victim, "its memory is needed");
-      } else {
+      } else if (!serve_another(lock, tried, stop)) {
         changed_.wait(lock, stop, [&] { return has_changed_; });
       }
     }
   } catch (...) {
-    if (!lock.owns_lock()) lock.lock();
-    queue_.remove_if([&](Lease* lease) {
-      if (!is_for_it(lease)) return false;
-      lease->failure = std::current_exception();
-      if (lease->wake) lease->wake();
-      return true;
-    });
+    fail_waiting(lock, *offer);
+  }
+  for (Slot& slot : slots_) slot.is_draining = false;
+  admit_waiting();
+}
+
+// While a busy model drains, one that fits beside it need not wait. Each gets one such chance, so
+// they cannot keep the first in the queue waiting for ever. Returns false if all have had theirs.
+bool ModelPool::serve_another(Lock& lock, std::vector<OfferPointer>& tried,
+                              const std::stop_token& stop) {
+  const auto next = std::ranges::find_if(queue_, [&](const Lease* lease) {
+    const auto is_it = [&](const OfferPointer& offer) {
+      return is_same_model(*offer, *lease->offer);
+    };
+    return slot_of(*lease->offer) == nullptr && std::ranges::none_of(tried, is_it);
+  });
+  if (next == queue_.end()) return false;
+  const OfferPointer offer = tried.emplace_back((*next)->offer);
+  try {
+    if (const MemoryPlan own = plan(lock, *offer); own.bytes <= free_bytes())
+      load(lock, offer, own, stop);
+  } catch (...) {
+    fail_waiting(lock, *offer);
   }
   admit_waiting();
+  return true;
+}
+
+MemoryPlan ModelPool::plan(Lock& lock, const Offer& offer) const {
+  lock.unlock();
+  MemoryPlan own = plan_memory(offer, limit_bytes_);
+  lock.lock();
+  return own;
+}
+
+size_t ModelPool::free_bytes() const {
+  size_t bytes = limit_bytes_;
+  for (const Slot& slot : slots_) bytes -= slot.bytes;
+  return bytes;
 }
 
 // Idle models go before busy ones, and the least recently used first. Null if there is room. A busy
 // one stays the choice while it drains, unless another falls idle.
 ModelPool::Slot* ModelPool::choose_victim(size_t needed_bytes) {
-  size_t held = 0;
-  for (const Slot& slot : slots_) held += slot.bytes;
-  if (held + needed_bytes <= limit_bytes_) return nullptr;
+  if (needed_bytes <= free_bytes()) return nullptr;
   Slot& victim = *std::ranges::min_element(slots_, {}, [](const Slot& slot) {
     return std::tuple(slot.leases > 0, !slot.is_draining, slot.last_used);
   });
@@ -289,7 +336,9 @@ void ModelPool::load(Lock& lock, const OfferPointer& offer, const MemoryPlan& pl
                    stopwatch.seconds(), format_bytes(plan.bytes),
                    added.front().model->context_tokens()));
   lock.lock();
-  // If all its clients have left meanwhile, no lease will set this.
+  for (Slot& slot : slots_) {
+    if (slot.model->offer()->name == offer->name) slot.keep_alive = {};  // its files were replaced
+  }
   added.front().keep_alive = offer->settings.idle_time.value_or(kKeepForever);
   slots_.splice(slots_.end(), added);
 }
@@ -311,11 +360,21 @@ void ModelPool::unload(Lock& lock, Slot& slot, std::string_view reason) {
   lock.lock();
 }
 
+// For a handler of the exception, which may have left the lock open.
+void ModelPool::fail_waiting(Lock& lock, const Offer& offer) {
+  if (!lock.owns_lock()) lock.lock();
+  queue_.remove_if([&](Lease* lease) {
+    if (!is_same_model(*lease->offer, offer)) return false;
+    lease->failure = std::current_exception();
+    if (lease->wake) lease->wake();
+    return true;
+  });
+}
+
 void ModelPool::admit_waiting() {
-  for (Slot& slot : slots_) slot.is_draining = false;
   queue_.remove_if([&](Lease* lease) {
     Slot* slot = slot_of(*lease->offer);
-    if (slot == nullptr) return false;
+    if (slot == nullptr || slot->is_draining) return false;
     lease->take(*slot);
     if (lease->wake) lease->wake();
     return true;

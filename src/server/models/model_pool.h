@@ -24,9 +24,7 @@ class ModelPool final : public Models {
   ServedModel* sole() override { return nullptr; }
   std::vector<OfferPointer> offers() override { return catalog_.offers(); }
   OfferPointer find(const std::string& name) override;
-  size_t context_tokens(const Offer& offer) override {
-    return plan_memory(offer, limit_bytes_).context_tokens;
-  }
+  size_t context_tokens(const Offer& offer) override;
   http::Response use(const OfferPointer& offer, KeepAlive keep_alive, const http::Request& request,
                      Work work) override;
   void release(const Offer& offer) override;
@@ -52,11 +50,15 @@ class ModelPool final : public Models {
   Slot* slot_of(const Offer& offer);
   void run(const std::stop_token& stop);
   void serve_first_in_queue(Lock& lock, const std::stop_token& stop);
+  bool serve_another(Lock& lock, std::vector<OfferPointer>& tried, const std::stop_token& stop);
+  MemoryPlan plan(Lock& lock, const Offer& offer) const;
+  [[nodiscard]] size_t free_bytes() const;
   Slot* choose_victim(size_t needed_bytes);
   void load(Lock& lock, const OfferPointer& offer, const MemoryPlan& plan,
             const std::stop_token& stop);
   void unload(Lock& lock, Slot& slot, std::string_view reason);
   void admit_waiting();
+  void fail_waiting(Lock& lock, const Offer& offer);
   void signal();
 
   Catalog catalog_;

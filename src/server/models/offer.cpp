@@ -8,6 +8,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "engine/loading/generation_defaults.h"
 #include "engine/loading/open_encoder.h"
 #include "engine/loading/towers.h"
 #include "formats/gguf_roles.h"
@@ -63,7 +65,17 @@ ModelFacts facts_of(const Checkpoint& checkpoint, const EngineOptions& options) 
   const Model model = inspect_model(checkpoint, {});
   take_shape(model);
   facts.reads_images = has_usable_tower(checkpoint, model, options);
+  const GenerationDefaults defaults = read_generation_defaults(checkpoint, model.vocabulary);
+  facts.sampling = defaults.sampling;
+  facts.output_tokens = defaults.max_tokens;
   return facts;
+}
+
+time_t modification_time(const std::string& path) {
+  std::error_code error;
+  const auto written =
+      std::chrono::file_clock::to_sys(std::filesystem::last_write_time(path, error));
+  return error ? 0 : std::chrono::floor<std::chrono::seconds>(written).time_since_epoch().count();
 }
 
 }  // namespace
@@ -78,24 +90,32 @@ std::vector<std::string_view> ModelFacts::capabilities() const {
 
 Offer inspect_offer(Offer offer) {
   offer.modified = modification_time(offer.path);
+  offer.version = files_version(offer.path);
   offer.facts = facts_of(open_checkpoint(offer.path), offer.settings.engine);
   // A name such as Q4_K_M says more than the commonest type, Q4_K.
   const std::string file = std::filesystem::path(offer.path).filename().string();
   if (const std::string_view type = gguf_type_in(file); !type.empty() && file.ends_with(".gguf"))
     offer.facts.weight_type = type;
-  if (offer.digest.empty())
-    offer.digest =
-        sha256_of(fmt::format("{} {} {}", offer.path, offer.facts.file_bytes, offer.modified));
+  if (offer.origin != Origin::kOllama) offer.digest = sha256_of(offer.path + ' ' + offer.version);
+  // Nobody has asked for a blob's tower, so one that Lockstep cannot run leaves a model for text.
+  if (offer.origin == Origin::kOllama && !offer.facts.reads_images)
+    offer.settings.engine.mmproj.reset();
   return offer;
 }
 
-time_t modification_time(const std::string& path) {
-  std::error_code error;
-  const auto written = std::filesystem::last_write_time(path, error);
-  return error ? 0
-               : std::chrono::floor<std::chrono::seconds>(std::chrono::file_clock::to_sys(written))
-                     .time_since_epoch()
-                     .count();
+std::string files_version(const std::filesystem::path& path) {
+  std::vector<std::string> names = names_in(path);
+  std::ranges::sort(names);
+  std::string version;
+  const auto add = [&](const std::filesystem::path& file) {
+    std::error_code missing;  // both then give fixed values
+    version +=
+        fmt::format("{} {};", std::filesystem::file_size(file, missing),
+                    std::filesystem::last_write_time(file, missing).time_since_epoch().count());
+  };
+  if (names.empty()) add(path);
+  for (const std::string& name : names) add(path / name);
+  return version;
 }
 
 std::string sha256_of(std::string_view text) {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <ctime>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,8 @@ struct ModelFacts {
   bool generates = false;
   bool reads_images = false;
   std::optional<EncoderTask> task;
+  SamplingOptions sampling;  // the checkpoint's defaults
+  std::optional<size_t> output_tokens;
 
   // Among "completion", "vision", "embedding" and "rerank".
   [[nodiscard]] std::vector<std::string_view> capabilities() const;
@@ -51,19 +54,24 @@ struct Offer {
   std::string path = {};  // a GGUF file or a checkpoint's folder
   ModelSettings settings = {};
 
-  // inspect_offer() sets these. It keeps a digest that is already there.
+  // inspect_offer() sets these, but keeps the digest of one of Ollama's manifests.
   ModelFacts facts = {};
   time_t modified = 0;
-  std::string digest = {};  // changes when the files are replaced
+  std::string version = {};  // from files_version()
+  std::string digest = {};   // changes when the files are replaced
 };
 
 using OfferPointer = std::shared_ptr<const Offer>;
 
+inline bool is_same_model(const Offer& one, const Offer& other) {
+  return one.name == other.name && one.digest == other.digest;
+}
+
 // Reads the model's headers. Raises an Error if Lockstep could not run it.
 Offer inspect_offer(Offer offer);
 
-// When the file, or the folder's list of files, was last changed; 0 if that cannot be read.
-time_t modification_time(const std::string& path);
+// The sizes and times of a file, or of those in a folder, which change when any is written to.
+std::string files_version(const std::filesystem::path& path);
 // As 64 hexadecimal digits.
 std::string sha256_of(std::string_view text);
 

@@ -22,6 +22,8 @@ OfferPointer offer_without_files(const Engine* engine, const Encoder* encoder,
   Offer offer = {.name = options.model_name, .modified = std::time(nullptr)};
   offer.facts.generates = engine != nullptr;
   offer.facts.reads_images = engine != nullptr && engine->reads_images();
+  offer.settings.service = options;
+  if (engine != nullptr) offer.facts.sampling = engine->default_sampling();
   if (encoder != nullptr) offer.facts.task = encoder->info().task;
   return std::make_shared<Offer>(std::move(offer));
 }

@@ -20,7 +20,7 @@ Candidate candidate_at(std::string name, std::vector<std::string> aliases, Origi
                        const std::filesystem::path& path) {
   Offer offer = {name, std::move(aliases), origin, path.string()};
   std::string version =
-      fmt::format("{} {} {}", offer.path, modification_time(offer.path), offer.aliases.size());
+      fmt::format("{} {} {}", offer.path, files_version(path), offer.aliases.size());
   return {std::move(name), std::move(version), [offer](const ModelSettings& defaults) {
             Offer read = offer;
             read.settings = defaults;
@@ -126,7 +126,8 @@ std::vector<Candidate> models_in_ollama_stores() {
   for (const std::filesystem::path& store : ollama_stores()) {
     for (const OllamaListing& listing : list_ollama_models(store)) {
       const std::string manifest = listing.manifest.string();
-      found.push_back({listing.name, fmt::format("{} {}", manifest, modification_time(manifest)),
+      found.push_back({listing.name,
+                       fmt::format("{} {}", manifest, files_version(listing.manifest)),
                        [store, listing](const ModelSettings& defaults) {
                          return offer_of(listing.name, read_ollama_model(store, listing), defaults);
                        }});

@@ -98,12 +98,16 @@ http::Response remove(const ModelsCall& call) {
                     offer->name),
         "delete_not_allowed");
   }
-  // A checkpoint's id also stands for its whole repository, which may hold other models.
+  // A checkpoint's id stands for its whole repository, and a config file may name the same files.
+  const RemovalPlan plan = plan_removal(offer->name);
   for (const OfferPointer& other : call.models.offers()) {
-    if (!other->name.starts_with(offer->name + ':')) continue;
-    throw ApiError(409, fmt::format("that would also delete {}; delete it first", other->name));
+    const bool goes_too = plan.is_whole ? other->path.starts_with((plan.folder / "").string())
+                                        : other->path == offer->path;
+    if (goes_too && other->name != offer->name)
+      throw ApiError(
+          409, fmt::format("that would also delete {}, which the server offers", other->name));
   }
-  carry_out_removal(plan_removal(offer->name));
+  carry_out_removal(plan);
   call.models.release(*offer);
   return {};
 }

@@ -3,14 +3,14 @@
 // @ts-check
 
 /**
- * @typedef {object} Model One that is not loaded has only the first three.
+ * @typedef {object} Model Only one that is loaded has a fingerprint.
  * @property {string} id
  * @property {boolean} [loaded]
  * @property {string[]} [capabilities]
  * @property {number} [max_model_len]
  * @property {string} [system_fingerprint]
  * @property {string[]} [input_modalities]
- * @property {Record<string, number | null>} [defaults]
+ * @property {Record<string, number | null> & {system?: string}} [defaults]
  */
 /** @typedef {{seed?: string, [name: string]: unknown}} ChatRequest */
 /**
@@ -65,7 +65,7 @@ export async function fetchModels(key) {
 }
 
 /**
- * A model's full entry, for which the server loads it.
+ * A model's full entry.
  * @param {string} id
  * @param {string} key
  * @returns {Promise<Model>}

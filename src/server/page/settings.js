@@ -142,6 +142,7 @@ export class Settings {
    */
   describe(model, loading) {
     for (const number of this.numbers) number.showDefault(model?.defaults);
+    this.system.placeholder = model?.defaults?.system || "Default";
     byId("model-details", HTMLElement).textContent = [
       model?.id,
       loading && !model?.max_model_len && "Loading…",

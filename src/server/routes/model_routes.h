@@ -13,7 +13,8 @@ struct ModelsCall {
   Downloads* downloads;  // null unless clients may pull and delete
 };
 
-// One for GET must be quick where there is a sole model, since it then runs on the I/O thread.
+// None loads a model. One for GET must be quick where there is a sole model, since it then runs on
+// the I/O thread.
 using ModelsRoute = http::Response (*)(const ModelsCall& call);
 
 // These two have the fields of both OpenAI's and Anthropic's API.

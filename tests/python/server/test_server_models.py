@@ -84,6 +84,7 @@ def test_with_no_model_it_offers_all_that_are_here(host, run, stores, talker, co
     assert complete(server, "small")["model"] == "small:latest"
     assert server.post("/v1/embeddings", model="team/embedder:v1", input="a")["data"]
     assert server.post(MESSAGES, model="team/talker", messages=user("a"), max_tokens=2)["content"]
+    assert run("run", "small", "hello", "--max-tokens", 2).returncode == 0
     assert "small:latest" in run("ps", "--url", server.url).stdout
 
     stores.download("team/late", talker)
@@ -199,6 +200,7 @@ def test_a_config_file_gives_aliases_and_settings(host, serve, folder):
         ('{"models": {"m": "a.gguf", "m": "b.gguf"}}', "two models are called 'm'"),
         ('{"models": {"m": "a.gguf", "n": {"model": "b.gguf", "alias": "M"}}}', "two models"),
         ('{"models": {"m": "a.gguf",}}', "comma"),
+        ('{"models": {"m": {"model": "a.gguf", "mmproj": "b.gguf"}}}', "--mmproj"),
         ('{"m": "a.gguf"}', 'expected only "models"'),
         ('{"models": {"m": "none.gguf"}}', "none.gguf"),
     ],
@@ -240,6 +242,7 @@ def test_with_a_store_a_conversation_resumes_when_its_model_returns(host, folder
 def test_an_idle_model_leaves_unless_it_is_told_to_stay(host, folder):
     server = host("--models-dir", folder, "--unload-after", 1)
     assert server.post("/api/generate", model="a", keep_alive=-1)["done_reason"] == "load"
+    complete(server, "a")
     complete(server, "b")
     wait_until(lambda: "b: unloaded, since it was idle" in server.log())
     assert server.loaded() == ["a:latest"]
@@ -252,9 +255,11 @@ def test_an_idle_model_leaves_unless_it_is_told_to_stay(host, folder):
 def test_a_model_that_cannot_load_fails_only_its_own_requests(host, folder):
     server = host("--models-dir", folder)
     good, times = (folder / "a.gguf").read_bytes(), (folder / "a.gguf").stat()
-    (folder / "a.gguf").write_bytes(good[:100])
+    (folder / "a.gguf").write_bytes(bytes(len(good)))
     os.utime(folder / "a.gguf", ns=(times.st_atime_ns, times.st_mtime_ns))
-    server.attempt(COMPLETIONS, model="a", prompt="a").assert_refused(500, "a cannot be loaded")
+    reply = server.attempt(COMPLETIONS, model="a", prompt="a")
+    reply.assert_refused(500, "a cannot be loaded")
+    assert str(folder).encode() not in reply.body
     complete(server, "b")
     (folder / "a.gguf").write_bytes(good)
     complete(server, "a")
@@ -269,5 +274,36 @@ def test_props_describe_the_model_that_the_query_names(host, serve, folder, talk
     properties = server.send("GET", "/props?autoload=true&model=b").json()
     assert properties["default_generation_settings"]["n_ctx"] == 100
     assert properties["model_alias"] == "b"
+    assert server.send("GET", "/v1/models/a").json()["max_model_len"] == 100
+    assert server.loaded() == []
     alone = serve(talker).send("GET", "/props").json()
     assert alone["chat_template"].strip() == (talker / "chat_template.jinja").read_text()
+
+
+def test_files_that_change_are_looked_at_again(host, serve, folder, talker):
+    weights = shutil.copytree(talker, folder / "copying") / "model.safetensors"
+    whole = weights.read_bytes()
+    weights.write_bytes(whole[:1000])
+    found, named = host("--models-dir", folder), serve(folder / "a.gguf", folder / "b.gguf")
+    assert "copying" not in offered(found)
+    weights.write_bytes(whole)
+    complete(found, "copying")
+
+    for server in (found, named):
+        complete(server, "a.gguf")
+    shutil.copy(folder / "b.gguf", folder / "a.gguf")
+    for server in (found, named):
+        assert complete(server, "a.gguf")["choices"] == complete(server, "b.gguf")["choices"]
+        assert len(set(server.loaded())) == len(server.loaded())
+
+
+def test_an_embedder_keeps_within_the_limit_too(host, folder):
+    shutil.copy(BERT, folder)
+    roomy = host("--models-dir", folder)
+    expected = roomy.post("/api/embed", model="bert", input="a cat")["embeddings"]
+    needed = roomy.send("GET", "/api/ps").json()["models"][0]["size"]
+    tight = host("--models-dir", folder, "--models-ram", needed - 1000)
+    assert tight.post("/api/embed", model="bert", input="a cat")["embeddings"] == expected
+    tiny = host("--models-dir", folder, "--models-ram", "1K")
+    assert "--models-ram" in tiny.attempt("/api/embed", model="bert", input="a").json()["error"]
+    assert tiny.post("/api/show", model="bert")["capabilities"] == ["embedding"]

@@ -214,6 +214,12 @@ def test_pull_and_delete_need_a_flag_and_touch_only_the_hubs_cache(
         assert lines[-1].status == client.pull("team/coder:latest").status == "success"
     assert client.generate("team/coder", "a", options=OPTIONS).done
 
+    named = serve("team/coder:Q8_0", "--allow-pull", environment=stores.environment).ollama()
+    with pytest.raises(ollama.ResponseError, match="started with"):
+        named.delete("team/coder:Q8_0")
+    other = serve("team/coder:coder-Q8_0.gguf", "--allow-pull", environment=stores.environment)
+    with pytest.raises(ollama.ResponseError, match="would also delete"):
+        other.ollama().delete("team/coder:Q8_0")
     for name in ("small", "coder-F32"):
         with pytest.raises(ollama.ResponseError, match="only what was downloaded"):
             client.delete(name)

@@ -25,11 +25,12 @@ Offer offer_of(const std::string& name, const std::string& path, KvType kv = KvT
 
 class Pool : public testing::Test {
  protected:
-  Pool() {
+  explicit Pool(bool has_room_for_embedder = false) {
     const std::vector<Offer> offers = {offer_of("a", "/caller"),
                                        offer_of("b", "/caller", KvType::kQ8_0),
                                        offer_of("c", "/encoders/bert.gguf")};
     for (const Offer& offer : offers) limit_ = std::max(limit_, plan_memory(offer, SIZE_MAX).bytes);
+    if (has_room_for_embedder) limit_ += plan_memory(offers[2], SIZE_MAX).bytes;
     const auto count = [this](std::string_view line) {
       if (line.find(": loaded in") != line.npos) ++loads_;
     };
@@ -172,6 +173,42 @@ TEST_F(Pool, StopsDrainingWhenTheWaitingClientLeaves) {
   waiting.reset();
   late->wait();
   EXPECT_EQ(loads_, 1);
+}
+
+TEST_F(Pool, RefusesMoreWaitingRequestsThanTheModelCouldQueue) {
+  Holder running(*pool_, "a");
+  running.wait();
+  std::list<Holder> waiting;
+  while (waiting.size() < EngineOptions().parallel + server::ServiceOptions().queue)
+    waiting.emplace_back(*pool_, "b");
+  EXPECT_THROW(waiting.emplace_back(*pool_, "b"), server::ApiError);
+}
+
+TEST_F(Pool, ForgetsABriefRequestWhoseClientLeavesWhileItWaits) {
+  const LoopbackServer server(service_);
+  Holder running(*pool_, "a");
+  running.wait();
+  const auto wait_for_queue = [&](size_t length) {
+    while (pool_->totals().stats.waiting != length) std::this_thread::yield();
+  };
+  {
+    const LoopbackClient client(server, "/tokenize", R"({"model": "b", "content": "a"})");
+    wait_for_queue(1);
+  }
+  wait_for_queue(0);
+  EXPECT_EQ(loads_, 1);
+}
+
+struct RoomierPool : Pool {
+  RoomierPool() : Pool(true) {}
+};
+
+TEST_F(RoomierPool, LoadsASmallModelWhileALargeOneWaitsForRoom) {
+  Holder running(*pool_, "a");
+  running.wait();
+  Holder waiting(*pool_, "b");
+  Holder(*pool_, "c").wait();
+  EXPECT_FALSE(waiting.has_model());
 }
 
 }  // namespace

@@ -36,10 +36,6 @@ struct ServeArguments {
 void check_arguments(const ServeArguments& arguments) {
   server::validate_access(arguments.flags.service);
   static_cast<void>(arguments.flags.settings());
-  for (const std::filesystem::path& folder : arguments.folders) {
-    if (std::error_code error; !std::filesystem::is_directory(folder, error))
-      fail(ErrorKind::kNotFound, "--models-dir: there is no folder {}", folder.string());
-  }
   if (arguments.has_sole_model()) return;
   const auto refuse = [](std::string_view flag, std::string_view instead) {
     fail(ErrorKind::kInvalidArgument, "{} is for a server with one model; among several, {}", flag,
@@ -55,6 +51,7 @@ std::unique_ptr<server::Models> load_sole_model(const ServeArguments& arguments,
   if (const std::string& name = arguments.flags.service.model_name; !name.empty())
     offer.name = name;
   const auto inspected = std::make_shared<server::Offer>(server::inspect_offer(std::move(offer)));
+  inspected->modified = std::time(nullptr);  // which /v1/models gives as `created`
   return std::make_unique<server::SoleModel>(std::make_unique<server::ServedModel>(
       inspected, inspected->settings.engine,
       LoadOptions{.progress = progress_bar(), .notice = tell}, service.metrics()));
@@ -70,15 +67,16 @@ std::unique_ptr<server::Models> open_pool(const ServeArguments& arguments,
                                     .notice = tell};
   if (arguments.config) catalog.named = offers_in_file(*arguments.config, arguments.flags, tell);
   for (const std::string& model : arguments.models)
-    catalog.named.push_back(server::inspect_offer(offer_for(model, arguments.flags, tell)));
+    catalog.named.push_back(checked(offer_for(model, arguments.flags, tell)));
   // As for one model, a fifth of what is free is left for requests and for other programs.
   const size_t limit = arguments.models_bytes.value_or(available_memory_bytes() / 5 * 4);
   auto pool =
       std::make_unique<server::ModelPool>(std::move(catalog), limit, service.metrics(), tell);
   const size_t count = pool->offers().size();
-  tell(count == 0 ? "there is no model yet; one that `lockstep pull` downloads is offered at once"
-                  : fmt::format("offering {} model{}, which load on first use, in {} of memory",
-                                count, count == 1 ? "" : "s", format_bytes(limit)));
+  tell(count == 0 && names_none
+           ? "there is no model yet; one that `lockstep pull` downloads is offered at once"
+           : fmt::format("offering {} model{}, to load on first use, in {} of memory", count,
+                         count == 1 ? "" : "s", format_bytes(limit)));
   return pool;
 }
 
@@ -125,8 +123,7 @@ void define_serve(Command& command) {
       "GGUF files, checkpoints' folders, hub ids or Ollama's names [all that are downloaded]");
   command.text("--config", arguments.config, "FILE",
                "JSON that names models, each with its own settings");
-  command.repeated("--models-dir", "DIR", "A folder whose models are offered too",
-                   [&arguments](const std::string& text) { arguments.folders.emplace_back(text); });
+  add_folders_flag(command, arguments.folders);
   command.size("--models-ram", arguments.models_bytes,
                "Memory for all loaded models together [80% of what is free]");
   command.toggle("--allow-pull", arguments.allows_pulls,

@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "cli/input/models_file.h"
 #include "engine/archive/archive.h"
+#include "engine/loading/model_text.h"
+#include "engine/loading/towers.h"
 #include "engine/sampling/sampler.h"
 #include "server/models/sources.h"
 
@@ -33,7 +35,7 @@ server::Offer offer_of_entry(const ModelEntry& entry, const std::filesystem::pat
   server::Offer offer = offer_for(beside(folder, entry.model), own, tell);
   offer.name = entry.name;
   offer.aliases = entry.aliases;
-  return server::inspect_offer(std::move(offer));
+  return checked(std::move(offer));
 }
 
 }  // namespace
@@ -77,6 +79,19 @@ server::Offer offer_for(const std::string& model, const ModelFlags& flags,
         .progress = progress_bar(), .notice = tell, .wants_tower = !flags.engine.mmproj};
     return fetch_model(id, request, ModelUse::kServed).string();
   });
+}
+
+server::Offer checked(server::Offer offer) {
+  const server::ModelSettings& settings = offer.settings;
+  const Checkpoint checkpoint = open_checkpoint(offer.path);
+  if (settings.chat_template) load_chat_template(checkpoint, settings.chat_template);
+  if (settings.engine.mmproj && offer.origin != server::Origin::kOllama) {
+    with_subject("--mmproj", [&] {
+      check_tower(open_vision_source(checkpoint, settings.engine.mmproj),
+                  inspect_model(checkpoint, {}));
+    });
+  }
+  return server::inspect_offer(std::move(offer));
 }
 
 std::vector<server::Offer> offers_in_file(const std::string& path, const ModelFlags& defaults,

@@ -22,6 +22,9 @@ struct ModelFlags {
 server::Offer offer_for(const std::string& model, const ModelFlags& flags,
                         const std::function<void(std::string_view)>& tell);
 
+// Inspects a model that will load later, and raises now for a template or a tower that cannot work.
+server::Offer checked(server::Offer offer);
+
 // Each has `defaults` for what the file does not set, and has been inspected.
 std::vector<server::Offer> offers_in_file(const std::string& path, const ModelFlags& defaults,
                                           const std::function<void(std::string_view)>& tell);
