@@ -285,7 +285,7 @@ async function listModels() {
   if (!settings.panel.hidden) describeModel();
 }
 
-/** This makes the server read the model's files, so merely reading a conversation does not call it. */
+/** The server reads files for this, so merely reading a conversation does not call it. */
 function describeModel() {
   const show = () => settings.describe(picker.chosen, picker.isDescribing());
   picker.describe(apiKey).catch(showError).then(show);
