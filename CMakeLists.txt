@@ -6,6 +6,9 @@ option(LOCKSTEP_SANITIZE "Build with ASan and UBSan; with clang, also build the 
 option(LOCKSTEP_THREAD_SANITIZE "Build what threads share with ThreadSanitizer" OFF)
 option(LOCKSTEP_CHECK_KERNELS "Refuse tuned CUDA kernels that spill, and leave the PTX readable" OFF)
 option(LOCKSTEP_CORE_ONLY "Build only what computes logits, which needs no compiled library" OFF)
+option(LOCKSTEP_REDIS "Support --cache-url, with hiredis" ON)
+option(LOCKSTEP_LINE_EDITING "Give the terminal's chat editing and history, with libedit" ON)
+option(LOCKSTEP_OWN_SYSROOT "The compiler has its own C library, and static libraries are in CMAKE_PREFIX_PATH" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

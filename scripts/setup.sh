@@ -29,7 +29,37 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
+# On another distribution nothing is installed. This names what is missing, as its makers call it.
+check_build_needs() {
+  local missing=() name compiler=${CXX:-c++}
+  for name in cmake ninja pkg-config "$compiler" esbuild; do
+    command -v "$name" >/dev/null || missing+=("the program $name")
+  done
+  if command -v pkg-config >/dev/null; then
+    for name in "fmt >= 9.1" "libcurl >= 7.88" "libcrypto >= 3.0" "libpcre2-8 >= 10.42" libutf8proc \
+      "libxxhash >= 0.8" hiredis libedit "libjpeg >= 2.1" "libpng >= 1.6.39" "libwebp >= 1.2.4" \
+      libwebpdemux "libhwy >= 1.0.3"; do
+      pkg-config --exists "$name" || missing+=("the library $name, with its headers")
+    done
+  fi
+  if command -v "$compiler" >/dev/null; then
+    for name in boost/beast/version.hpp CLI/Version.hpp nlohmann/json_fwd.hpp; do
+      "$compiler" -E -x c++ - <<<"#include <$name>" &>/dev/null || missing+=("the header $name")
+    done
+  fi
+  ((${#missing[@]})) || return 0
+  say "this is not Debian or Ubuntu, so install these with your own package manager:"
+  printf '  %s\n' "${missing[@]}" >&2
+  say "docs/installing.md also has the page's three scripts, and what a build can go without"
+  exit 1
+}
+
 install_build_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    # A folder that has been configured by hand has what it needs, perhaps less than all of these.
+    [[ -f $root/build/release/build.ninja ]] || check_build_needs
+    return
+  fi
   # Any flavour of libcurl will do, and they exclude each other.
   local curl=(libcurl4-openssl-dev)
   if pkg-config --exists libcurl 2>/dev/null; then curl=(); fi

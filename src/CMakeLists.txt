@@ -43,7 +43,13 @@ set_target_properties(lockstep_formats lockstep_hub lockstep_tokenizer lockstep_
                       lockstep_grammar lockstep_reply PROPERTIES UNSHARED ON)
 lockstep_library(drafting engine/drafting PUBLIC lockstep_models lockstep_sampling)
 lockstep_library(store state/store FUZZED PUBLIC lockstep_images lockstep_state
-                 PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::hiredis PkgConfig::xxhash)
+                 PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::xxhash)
+if(LOCKSTEP_REDIS)
+  target_link_libraries(lockstep_store PRIVATE PkgConfig::hiredis)
+else()
+  set_source_files_properties(state/store/redis_store.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  target_compile_definitions(lockstep_store PRIVATE LOCKSTEP_WITHOUT_REDIS)
+endif()
 lockstep_library(engine engine WITH archive encoding host images loading requests
                  PUBLIC lockstep_cuda_backend lockstep_store lockstep_drafting lockstep_sampling
                  lockstep_scheduling lockstep_tokenizer lockstep_chat lockstep_hub
@@ -68,8 +74,13 @@ add_executable(lockstep ${cli_sources})
 # The linker keeps the first copy of each template that it meets. So lockstep_base, which has the JSON
 # parser and the string functions that it calls, comes before the libraries that are not optimised.
 target_link_libraries(lockstep PRIVATE lockstep_base lockstep_input lockstep_http lockstep_api
-                                       lockstep_audit lockstep_command PkgConfig::libedit
-                                       PkgConfig::utf8proc)
+                                       lockstep_audit lockstep_command PkgConfig::utf8proc)
+if(LOCKSTEP_LINE_EDITING)
+  target_link_libraries(lockstep PRIVATE PkgConfig::libedit)
+  set_source_files_properties(cli/terminal/plain_line_reader.cpp PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  set_source_files_properties(cli/terminal/libedit_line_reader.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 
 if(LOCKSTEP_SANITIZE)
   # Optimising these under the sanitizers takes longer than their tests and fuzzers run without it.

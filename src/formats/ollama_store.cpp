@@ -66,7 +66,8 @@ std::vector<OllamaListing> list_ollama_models(const std::filesystem::path& store
     std::vector<OllamaListing> deeper;
     for (const auto& [name, path] : listings) {
       for (const std::string& part : names_in(path)) {
-        if (!part.starts_with('.')) deeper.push_back({name + separator + part, path / part});
+        if (!part.starts_with('.'))
+          deeper.push_back({fmt::format("{}{}{}", name, separator, part), path / part});
       }
     }
     listings = std::move(deeper);

@@ -6,6 +6,7 @@
 
 #include "audit/remote/answer.h"
 #include "base/error.h"
+#include "base/platform/certificates.h"
 #include "formats/hub/http.h"
 
 namespace lockstep::audit {
@@ -107,6 +108,8 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
                     address_.api_key.size() < kLeastSecretBytes ? "" : address_.api_key};
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROXY, "");
+  if (const std::string certificates = system_certificate_file(); !certificates.empty())
+    curl_easy_setopt(handle, CURLOPT_CAINFO, certificates.c_str());
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "lockstep");
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());

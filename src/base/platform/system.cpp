@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,7 +20,8 @@
 namespace lockstep {
 
 int64_t process_id() { return ::getpid(); }
-bool is_main_thread() { return ::gettid() == ::getpid(); }
+// glibc has gettid() only since 2.30.
+bool is_main_thread() { return ::syscall(SYS_gettid) == ::getpid(); }
 
 size_t allow_open_files(size_t count) {
   rlimit files{};

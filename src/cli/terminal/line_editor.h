@@ -5,15 +5,12 @@
 #include <optional>
 #include <string>
 
-struct editline;
-struct history;
+#include "cli/terminal/line_reader.h"
 
 namespace lockstep::cli {
 
 class LineEditor {
  public:
-  LineEditor();
-
   // A line that ends in a backslash goes on in the next, as do pasted lines. Ctrl-C drops what has
   // been typed. Returns nothing at the end of the input.
   std::optional<std::string> read_message();
@@ -21,9 +18,7 @@ class LineEditor {
   bool confirm(const std::string& question);
 
  private:
-  std::unique_ptr<struct history, void (*)(struct history*)> history_;
-  std::unique_ptr<editline, void (*)(editline*)> editor_;
-  std::string prompt_;
+  std::unique_ptr<LineReader> reader_ = make_line_reader();
 };
 
 }  // namespace lockstep::cli

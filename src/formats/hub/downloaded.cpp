@@ -38,8 +38,8 @@ void add_models_of(const hub::CachedRepository& cache, const std::string& reposi
     const auto is_part = [&](const std::string& other) {
       return other.starts_with(split_stem(path));
     };
-    models.push_back(
-        {repository + ':' + path, cache.snapshot(*commit) / path, bytes_where(is_part)});
+    models.push_back({fmt::format("{}:{}", repository, path), cache.snapshot(*commit) / path,
+                      bytes_where(is_part)});
   }
 }
 

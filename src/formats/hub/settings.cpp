@@ -6,6 +6,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform/certificates.h"
 
 namespace lockstep::hub {
 namespace {
@@ -86,7 +87,8 @@ NetworkSettings network_settings() {
   NetworkSettings settings;
   settings.endpoint = endpoint();
   settings.token = read_token();
-  settings.certificate_file = variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE"));
+  settings.certificate_file =
+      variable("CURL_CA_BUNDLE", variable("SSL_CERT_FILE", system_certificate_file()));
   settings.certificate_folder = variable("SSL_CERT_DIR");
   if (const std::string text = variable("HF_HUB_DOWNLOAD_TIMEOUT"); !text.empty()) {
     const int seconds = parse_number<int>(text).value_or(0);

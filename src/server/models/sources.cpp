@@ -100,7 +100,7 @@ std::vector<Candidate> models_in_hub_cache() {
     return model.name.substr(0, model.name.find(':'));
   };
   const auto short_name_of = [&](const DownloadedModel& model) {
-    const std::string repository = repository_of(model);
+    std::string repository = repository_of(model);
     if (repository == model.name) return repository;
     const std::string file = model.name.substr(repository.size() + 1);
     const std::string_view type = gguf_type_in(file);

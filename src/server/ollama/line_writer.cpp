@@ -38,7 +38,7 @@ Json LineWriter::line_of(Shape shape, const std::string& model, const Piece& pie
                                     : Json{{"response", piece.text}};
   if (!piece.thinking.empty()) said["thinking"] = piece.thinking;
   if (!piece.calls.empty()) said["tool_calls"] = piece.calls;
-  line.update(shape == Shape::kChat ? Json{{"message", std::move(said)}} : std::move(said));
+  line.update(shape == Shape::kChat ? Json{{"message", said}} : said);
   line["done"] = false;
   if (!piece.logprobs.empty()) line["logprobs"] = piece.logprobs;
   return line;

@@ -17,7 +17,7 @@ struct RedisAddress {
 };
 
 // From redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with percent escapes. Errors never quote
-// the URL, which may hold a password.
+// the URL, which may hold a password. Raises kUnsupported in a build without Redis.
 RedisAddress parse_redis_url(const std::string& url);
 
 // It connects when it is first used, and again after any failure. An exchange may take `timeout`,

@@ -24,7 +24,7 @@ def clean_environment(folder, requirement):
 
 
 def test_the_wheel_has_the_package_its_types_and_the_command(tmp_path, smollm2):
-    (wheel,) = (ROOT / "build" / "dist").glob("lockstep_llm-*.whl")
+    (wheel,) = (ROOT / "build" / "test-wheel").glob("lockstep_llm-*.whl")
     programs = clean_environment(tmp_path / "venv", wheel)
     for folder in EXAMPLES.values():
         output = run(programs / "python", folder / "choose.py", smollm2, cwd=tmp_path)

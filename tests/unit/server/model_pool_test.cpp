@@ -95,7 +95,7 @@ TEST_F(Pool, GivesEightClientsTheirSolitaryAnswersWithinItsLimit) {
   ASSERT_NE(solitary[0], solitary[2]) << "the models must be told apart by their answers";
 
   loads_ = 0;
-  std::vector<std::jthread> clients;
+  std::list<std::jthread> clients;
   for (uint64_t client = 0; client < 8; ++client) {
     clients.emplace_back([&, client] {
       Random random(client);

@@ -1,0 +1,126 @@
+# Builds the static libraries that a package has inside it, from Debian's source packages, which
+# carry Debian's security fixes. Sourced by scripts/package, which sets the compilers and `prefix`.
+# shellcheck shell=bash disable=SC2154
+
+# In the order in which they are built. Each has a function build_NAME, which runs in its folder.
+libraries=(zlib openssl curl fmtlib pcre2 utf8proc xxhash hiredis libjpeg-turbo libpng1.6 libwebp
+  ncurses libedit)
+
+# The system's own lists of packages are left alone. These come from the same mirrors.
+fetch_sources() {
+  local lists=$sources/lists name
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$sources/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State::Lists=$lists" -o "Dir::Cache=$sources" -o APT::Sandbox::User="$(id -un)")
+  mkdir -p "$lists/partial"
+  # shellcheck disable=SC2016
+  apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE)' |
+    sed -n 's|^Debian \(.*\)|deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] \1 main|p' |
+    sort -u >"$sources/sources.list"
+  "${apt[@]}" update
+  for name in "${libraries[@]}"; do
+    mkdir -p "$sources/$name"
+    (cd "$sources/$name" && "${apt[@]}" source --download-only "$name" >/dev/null)
+  done
+}
+
+with_cmake() {
+  cmake -B out -G Ninja "${cmake_target[@]}" -DCMAKE_INSTALL_PREFIX="$prefix" \
+    -DCMAKE_INSTALL_LIBDIR:PATH=lib -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG" \
+    -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DBUILD_SHARED_LIBS=OFF -DBUILD_TESTING=OFF "$@"
+  cmake --build out --target install
+}
+
+with_configure() {
+  CFLAGS="-O2 -fPIC" CPPFLAGS="-I$prefix/include" LDFLAGS="-L$prefix/lib" \
+    ./configure --host="$triple" --prefix="$prefix" "$@"
+}
+
+build_zlib() {
+  CFLAGS="-O2 -fPIC" ./configure --static --prefix="$prefix"
+  make -j "$(nproc)" install
+}
+
+# A distribution's openssl.cnf is written for its own version and modules, so it is not read.
+build_openssl() {
+  ./Configure "linux-$machine" --prefix="$prefix" --libdir=lib --openssldir=/etc/ssl -O2 -fPIC \
+    no-shared no-module no-dso no-tests no-autoload-config no-engine no-legacy no-cmp no-cms no-ct \
+    no-dtls no-srp no-ts no-ui-console
+  make -j "$(nproc)" build_libs
+  make install_dev
+}
+
+build_curl() {
+  with_cmake -DHTTP_ONLY=ON -DBUILD_CURL_EXE=OFF -DCURL_USE_OPENSSL=ON -DCURL_ZLIB=OFF \
+    -DCURL_CA_BUNDLE=none -DCURL_CA_PATH=none -DCURL_DISABLE_OPENSSL_AUTO_LOAD_CONFIG=ON \
+    -DCURL_USE_LIBPSL=OFF -DCURL_USE_LIBSSH2=OFF -DUSE_LIBIDN2=OFF -DENABLE_MANUAL=OFF
+}
+
+build_fmtlib() { with_cmake -DFMT_DOC=OFF -DFMT_TEST=OFF; }
+
+build_pcre2() {
+  with_cmake -DPCRE2_SUPPORT_JIT=ON -DPCRE2_STATIC_PIC=ON -DPCRE2_BUILD_PCRE2GREP=OFF \
+    -DPCRE2_BUILD_TESTS=OFF
+}
+
+build_utf8proc() { with_cmake; }
+build_xxhash() { with_cmake -S cmake_unofficial -DXXHASH_BUILD_XXHSUM=OFF; }
+
+build_hiredis() {
+  make PREFIX="$prefix" LIBRARY_PATH=lib OPTIMIZATION=-O2 DEBUG_FLAGS= install
+  rm "$prefix"/lib/libhiredis.so*
+}
+
+build_libjpeg-turbo() {
+  with_cmake -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF -DREQUIRE_SIMD=ON
+  cp jpegint.h "$prefix/include" # as Debian does
+}
+
+build_libpng1.6() { with_cmake -DPNG_SHARED=OFF -DPNG_TESTS=OFF -DPNG_EXECUTABLES=OFF; }
+
+build_libwebp() {
+  with_cmake -DWEBP_BUILD_{ANIM_UTILS,CWEBP,DWEBP,GIF2WEBP,IMG2WEBP,VWEBP,WEBPINFO,WEBPMUX,EXTRAS}=OFF
+}
+
+# libedit needs only the part that reads the system's descriptions of terminals.
+build_ncurses() {
+  with_configure --with-termlib --with-build-cc=cc --disable-db-install --enable-overwrite \
+    --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo \
+    --with-default-terminfo-dir=/usr/share/terminfo \
+    --without-{ada,cxx,cxx-binding,debug,manpages,progs,shared,tests}
+  make -C include install
+  make -C ncurses -j "$(nproc)" ../lib/libtinfo.a
+  cp lib/libtinfo.a "$prefix/lib"
+}
+
+build_libedit() {
+  with_configure --disable-shared --disable-examples
+  make -j "$(nproc)" install
+}
+
+# A library is built again when Debian has changed its sources, or its function here has changed.
+build_libraries() {
+  local name description stamp log unpack
+  for name in "${libraries[@]}"; do
+    description=$(find "$sources/$name" -name '*.dsc' | sort -V | tail -n 1)
+    stamp=$prefix/built/$name-$(cat "$description" <(declare -f "build_$name") | sha256sum | cut -c 1-12)
+    [[ -f $stamp ]] && continue
+    say "building $(basename "$description" .dsc) for $machine"
+    log=$folder/$name.log
+    rm -rf "${folder:?}/$name"
+    unpack=(dpkg-source --no-copy --no-check)
+    if [[ $name == libedit ]]; then unpack+=(--skip-patches); fi # which make it need libbsd
+    "${unpack[@]}" -x "$description" "$folder/$name" &>"$log"
+    # A subshell in a condition would ignore `set -e`, so this one runs as a job.
+    (
+      cd "$folder/$name" || exit
+      "build_$name"
+    ) &>>"$log" &
+    wait $! || {
+      tail -n 30 "$log" >&2
+      return 1
+    }
+    install -D -m 644 "$folder/$name/debian/copyright" "$licences/$name.txt"
+    install -D /dev/null "$stamp"
+    rm -rf "${folder:?}/$name"
+  done
+}

@@ -1,0 +1,12 @@
+// Where this system keeps the certificates that it trusts.
+#pragma once
+
+#include <string>
+
+namespace lockstep {
+
+// A packaged program brings its own TLS library, which knows no distribution's place for them.
+// Empty if none of the usual files is there.
+std::string system_certificate_file();
+
+}  // namespace lockstep
