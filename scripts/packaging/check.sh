@@ -69,6 +69,7 @@ part_check() {
   on_host "$ordinary" run caller hello --seed 1 --max-tokens 40 --session first.session >/dev/null
   cp "$trial/first.session" "$trial/saved.session"
   expected=$(findings on_host "$ordinary")
+  (($(grep -cE '"digest"|"tokens"|"cached_tokens": [1-9]' <<<"$expected") == 5))
   cp "$trial/first.session" "$trial/saved.session"
 
   local program=./lockstep-$version-linux-x86_64/lockstep

@@ -1,5 +1,7 @@
 #include <curl/curl.h>
 
+#include <stdexcept>
+
 #include "base/error.h"
 #include "state/store/redis_store.h"
 

@@ -27,7 +27,7 @@ def offered():
 def chat(open_chat, talker, offered):
     def describe(route):
         name = unquote(route.request.url.rsplit("/", 1)[1])
-        more = {"defaults": DEFAULTS} if name == "lab/viewer" else {}
+        more = {"defaults": DEFAULTS | {"system": "You are terse."}} if name == "lab/viewer" else {}
         route.fulfill(json={"id": name, "max_model_len": 99, "system_fingerprint": "f", **more})
 
     chat = open_chat(talker)
@@ -71,6 +71,7 @@ def test_each_conversation_keeps_its_model_while_that_is_offered(chat, offered):
 
 def test_a_blank_setting_shows_the_value_in_force(chat):
     values = {"Temperature": "0.7", "Top-p": "0.95", "Top-k": "20", "Min-p": "0"}
+    values["System prompt"] = "You are terse."
     values |= {"Repetition penalty": "1.1", "Presence penalty": "0", "Max tokens": "No limit"}
     chat.configure({"Frequency penalty": "-0,5"})
     chat.field("Chat model").select_option("lab/viewer")
