@@ -104,7 +104,8 @@ int running(const RunningArguments& arguments) {
 }  // namespace
 
 void define_list(Command& command) {
-  command.describe("list", "List the models that `serve` would offer", {"lockstep list"});
+  command.describe("list", "List the models that `serve` would offer",
+                   {"lockstep list", "lockstep list --models-dir models --json"});
   ListArguments& arguments = command.runs(list);
   add_folders_flag(command, arguments.folders);
   command.toggle("--json", arguments.json, "Print the list as JSON, with each model's path");

@@ -98,6 +98,7 @@ int serve(const ServeArguments& given) {
 
   server::Service service(options);
   const auto prepare = [&] {
+    arguments.flags.read_template();
     const auto open = arguments.has_sole_model() ? load_sole_model : open_pool;
     std::unique_ptr<server::Models> models = open(arguments, service, tell);
     if (!options.is_loopback && !options.api_key)

@@ -24,8 +24,10 @@ server::Offer offer_of_entry(const ModelEntry& entry, const std::filesystem::pat
   NamedFlags flags;
   own.declare(flags);
   for (const auto& [name, value] : entry.settings) flags.set(name, value);
-  if (own.chat.template_file != defaults.chat.template_file)
+  if (own.chat.template_file != defaults.chat.template_file) {
     own.chat.template_file = beside(folder, *own.chat.template_file);
+    own.read_template();
+  }
   if (own.engine.mmproj != defaults.engine.mmproj)
     own.engine.mmproj = beside(folder, *own.engine.mmproj);
   if (own.engine.cache_folder != defaults.engine.cache_folder)
@@ -60,14 +62,17 @@ void ModelFlags::declare(Flags& flags) {
                "trust each other");
 }
 
+void ModelFlags::read_template() {
+  if (chat.template_file) template_source = read_text_file(*chat.template_file, kMaxInputBytes);
+}
+
 server::ModelSettings ModelFlags::settings() const {
   validate(service.sampling, SIZE_MAX);
   validate_stores(engine);
-  server::ModelSettings settings = {.engine = engine, .service = service};
+  server::ModelSettings settings = {
+      .engine = engine, .chat_template = template_source, .service = service};
   settings.service.template_variables = chat.variables;
   settings.service.date = chat.date;
-  if (chat.template_file)
-    settings.chat_template = read_text_file(*chat.template_file, kMaxInputBytes);
   if (unload_seconds > 0) settings.idle_time = std::chrono::seconds(unload_seconds);
   return settings;
 }

@@ -12,9 +12,12 @@ struct ModelFlags {
   TemplateArguments chat;
   server::ServiceOptions service;
   size_t unload_seconds = 1800;
+  std::optional<std::string> template_source;
 
   void declare(Flags& flags);
-  // Reads the chat template's file, and checks the sampling settings.
+  // The file may be a pipe, so it is read only once, however many models use it.
+  void read_template();
+  // Checks the settings for sampling and for stores.
   [[nodiscard]] server::ModelSettings settings() const;
 };
 
