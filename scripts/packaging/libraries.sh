@@ -31,7 +31,7 @@ with_cmake() {
 }
 
 with_configure() {
-  CFLAGS="-O2 -fPIC" CPPFLAGS="-I$prefix/include" LDFLAGS="-L$prefix/lib" \
+  CFLAGS="$CFLAGS -O2 -fPIC" CPPFLAGS="-I$prefix/include" LDFLAGS="-L$prefix/lib" \
     ./configure --host="$triple" --prefix="$prefix" "$@"
 }
 

@@ -2,6 +2,7 @@
 // server: each text's result in a batch is compared with its result alone.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "audit/finding.h"
