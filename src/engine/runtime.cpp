@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/message_text.h"
 #include "engine/host/gpu_plan.h"
+#include "engine/loading/model_options.h"
 
 namespace lockstep {
 namespace {
@@ -24,13 +25,6 @@ size_t checked_tokens(std::string_view what, size_t tokens, size_t limit) {
          limit, tokens);
   }
   return tokens;
-}
-
-ModelOptions model_options_of(const EngineOptions& options) {
-  return {.quant = options.quant,
-          .kv = options.kv,
-          .activations = options.activations,
-          .context_tokens = options.context_tokens};
 }
 
 // Where the weights do not fit, the other half is for state, and for the system to cache the rest.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/message_text.h"
 #include "engine/host/memory_needs.h"
+#include "engine/loading/model_options.h"
 #include "engine/loading/open_encoder.h"
 #include "engine/loading/small_drafter.h"
 #include "engine/loading/towers.h"
@@ -15,13 +16,6 @@ namespace {
 constexpr size_t kLeastStateTokens = 1024;
 // For a vocabulary's tables, and the grammars' views of it.
 constexpr size_t kBytesPerVocabularyToken = 256;
-
-ModelOptions model_options(const EngineOptions& options) {
-  return {.quant = options.quant,
-          .kv = options.kv,
-          .activations = options.activations,
-          .context_tokens = options.context_tokens};
-}
 
 size_t stored_bytes(const Checkpoint& checkpoint) {
   size_t bytes = 0;
@@ -54,7 +48,7 @@ struct EncoderNeeds {
 EncoderNeeds encoder_needs(const Offer& offer, const Checkpoint& checkpoint) {
   if (!offer.facts.task) return {};
   const EngineOptions& options = offer.settings.engine;
-  const Model model = inspect_encoder(as_encoder(checkpoint), model_options(options));
+  const Model model = inspect_encoder(as_encoder(checkpoint), model_options_of(options));
   const size_t rows =
       std::max(options.chunk_tokens, options.context_tokens.value_or(offer.facts.context_tokens));
   return {std::min(model.weights->bytes(), options.weight_bytes.value_or(SIZE_MAX)),
@@ -90,7 +84,7 @@ MemoryPlan plan_memory(const Offer& offer, size_t limit_bytes) {
     return {options, std::min(others, limit_bytes), context};
   }
 
-  const Model model = inspect_model(checkpoint, model_options(options));
+  const Model model = inspect_model(checkpoint, model_options_of(options));
   const size_t tokens =
       options.context_tokens.value_or(std::min(model.context_tokens, kUsualStateTokens));
   const MemoryNeeds needs = memory_needs(model, tokens, options.chunk_tokens);

@@ -13,6 +13,7 @@
 #include "cli/terminal/output.h"
 #include "engine/host/gpu_plan.h"
 #include "engine/host/memory_needs.h"
+#include "engine/loading/model_options.h"
 #include "engine/loading/model_text.h"
 #include "engine/loading/small_drafter.h"
 #include "formats/hub/path_names.h"
@@ -101,12 +102,8 @@ std::optional<GpuPlan> plan_for_gpu(Model& model, const EngineOptions& options) 
 void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
                     const std::optional<EncoderDescription>& encoder) {
   const Checkpoint& checkpoint = preview.checkpoint;
-  Model model = with_model_named(preview.found, [&] {
-    return inspect_model(checkpoint, {.quant = arguments.engine.quant,
-                                      .kv = arguments.engine.kv,
-                                      .activations = arguments.engine.activations,
-                                      .context_tokens = arguments.engine.context_tokens});
-  });
+  Model model = with_model_named(
+      preview.found, [&] { return inspect_model(checkpoint, model_options_of(arguments.engine)); });
   const std::string_view kv = kKvNames[static_cast<size_t>(model.options.kv)];
   const StateLayout& state = model.state;
   const size_t token_bytes = state.page_bytes / state.page_tokens;
