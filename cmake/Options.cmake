@@ -6,8 +6,7 @@ set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
 # The same objects serve the program, the shared library and the Python module.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(linking -fno-semantic-interposition -fvisibility-inlines-hidden
-            -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+set(linking -fvisibility-inlines-hidden -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${exact};${warnings};${linking}>")
 
 # Parsing the same headers again took most of a build, so each target is compiled as one file.

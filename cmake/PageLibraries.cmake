@@ -8,7 +8,8 @@ function(page_libraries result)
   set(search PATHS ${prefixes} PATH_SUFFIXES ${folders} NO_DEFAULT_PATH REQUIRED)
   find_file(MARKDOWN_IT_PACKAGE markdown-it/package.json ${search})
   find_file(KATEX_SCRIPT NAMES katex/katex.min.js katex/dist/katex.min.js ${search})
-  find_file(HIGHLIGHT_SCRIPT highlight.js/highlight.min.js ${search})
+  find_file(HIGHLIGHT_SCRIPT NAMES highlight.js/highlight.min.js
+                                   @highlightjs/cdn-assets/highlight.min.js ${search})
 
   # Debian 12's markdown-it has no build that a browser can load, so it is bundled from its sources.
   set(made ${CMAKE_CURRENT_BINARY_DIR}/page_libraries)

@@ -1,4 +1,4 @@
-# What scripts/run and scripts/test share: installing packages, and building. Sourced by both.
+# What the scripts share: installing packages, building, and running pytest. Sourced by each.
 # shellcheck shell=bash
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -54,7 +54,27 @@ check_build_needs() {
   exit 1
 }
 
+# Nobody has run this. Apple's own C++ library lacks parts of C++20 that are needed, so the compiler
+# and the library are Homebrew's.
+use_homebrew() {
+  local formulae=(boost cli11 cmake esbuild fmt highway hiredis jpeg-turbo libedit libpng llvm ninja
+    nlohmann-json node openssl@3 pcre2 pkgconf utf8proc webp xxhash) prefix
+  say "macOS is untested"
+  brew list --formula "${formulae[@]}" &>/dev/null || {
+    say "first run: brew install ${formulae[*]}"
+    say "and, for the chat page: npm install --global markdown-it katex @highlightjs/cdn-assets"
+    exit 1
+  }
+  prefix=$(brew --prefix)
+  export CXX=$prefix/opt/llvm/bin/clang++ CMAKE_PREFIX_PATH=$prefix:$prefix/opt/libedit
+  export LDFLAGS="-L$prefix/opt/llvm/lib/c++ -L$prefix/opt/llvm/lib/unwind -lunwind"
+}
+
 install_build_packages() {
+  if [[ $(uname -s) == Darwin ]]; then
+    use_homebrew
+    return
+  fi
   if ! command -v dpkg-query >/dev/null; then
     # A folder that has been configured by hand has what it needs, perhaps less than all of these.
     [[ -f $root/build/release/build.ninja ]] || check_build_needs
@@ -84,6 +104,34 @@ configure() {
 # build PRESET [TARGET...]: quiet if there is nothing to do.
 build() {
   local folder=$root/build/$1
-  ninja -C "$folder" -j "$(nproc)" "${@:2}" </dev/null |
+  ninja -C "$folder" -j "$(nproc 2>/dev/null || sysctl -n hw.ncpu)" "${@:2}" </dev/null |
     sed -u -E '/^ninja: (Entering directory|no work to do)|Re-checking globbed/d' >&2
+}
+
+# The environment holds PyTorch, which is large, so checkouts with the same requirements share one.
+use_python() {
+  local key venv lock
+  key=$(cat tests/requirements{,-alone}.txt | sha256sum | cut -c 1-12)
+  venv=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep/venv-$key
+  mkdir -p "$(dirname "$venv")"
+  exec {lock}>"$venv.lock"
+  flock "$lock"
+  if [[ ! -f $venv/complete ]]; then
+    say "installing tests/requirements.txt into $venv"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet uv
+    "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" -r tests/requirements.txt
+    "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" --no-deps \
+      -r tests/requirements-alone.txt
+    touch "$venv/complete"
+  fi
+  exec {lock}>&-
+  PATH=$venv/bin:$PATH
+  # Without stored bytecode, each Python process compiles PyTorch and transformers again.
+  unset PYTHONDONTWRITEBYTECODE
+}
+
+# run_pytest ARGUMENT...: a file stays on one worker, so that its servers and models load once.
+run_pytest() {
+  pytest -q --numprocesses "$(nproc)" --maxprocesses 4 --dist loadfile --durations 10 "$@"
 }

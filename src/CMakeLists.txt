@@ -2,7 +2,17 @@
 
 set(json nlohmann_json::nlohmann_json)
 
-lockstep_library(base base WITH platform PUBLIC fmt::fmt Threads::Threads ${json} ${CMAKE_DL_LIBS})
+list(TRANSFORM system_folders PREPEND platform/ OUTPUT_VARIABLE platform_folders)
+lockstep_library(base base WITH platform ${platform_folders}
+                 PUBLIC fmt::fmt Threads::Threads ${json} ${system_libraries})
+if(WIN32)
+  # windows.h takes many ordinary names, so it stays out of the file that the rest is joined into.
+  file(GLOB windows_sources base/platform/windows/*.cpp)
+  set_source_files_properties(${windows_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # A resource in a library would not be linked, so every program gets the manifest as an object.
+  add_library(lockstep_manifest OBJECT base/platform/windows/program.rc)
+  target_sources(lockstep_base INTERFACE $<TARGET_OBJECTS:lockstep_manifest>)
+endif()
 target_compile_definitions(lockstep_base PRIVATE LOCKSTEP_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 lockstep_library(numerics numerics PUBLIC lockstep_base)
 set_source_files_properties(numerics/weight_rows.cpp PROPERTIES COMPILE_OPTIONS -O3)  # as panels.cpp

@@ -1,6 +1,6 @@
 # Unit tests (unit/), drivers for the Python tests (tools/) and fuzzers (fuzz/).
 
-if(LOCKSTEP_CORE_ONLY)
+if(LOCKSTEP_CORE_ONLY OR LOCKSTEP_OWN_SYSROOT)
   set(BUILD_GMOCK OFF)
   set(INSTALL_GTEST OFF)
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
@@ -10,9 +10,11 @@ endif()
 
 add_compile_definitions(LOCKSTEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
-# unit_tests(NAME libraries...): the program NAME_tests, from unit/NAME/.
+# unit_tests(NAME libraries...): the program NAME_tests, from unit/NAME/ and its folders for this
+# operating system.
 function(unit_tests name)
-  file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.cpp)
+  list(TRANSFORM system_folders REPLACE ".+" "unit/${name}/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.cpp ${patterns})
   add_executable(${name}_tests ${sources})
   target_include_directories(${name}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   # The code under test is optimised; optimising the tests would only slow the build.
@@ -23,7 +25,7 @@ endfunction()
 
 # tool(NAME libraries...): the program NAME, from tools/NAME.cpp.
 function(tool name)
-  if(NOT LOCKSTEP_SANITIZE)
+  if(LINUX AND NOT LOCKSTEP_SANITIZE)
     add_executable(${name} tools/${name}.cpp)
     target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_compile_options(${name} PRIVATE -O0)
@@ -42,13 +44,18 @@ function(fuzzer name)
   endif()
 endfunction()
 
+list(GET system_folders 0 family)
+add_library(test_system_calls STATIC support/${family}/system_calls.cpp)
+target_include_directories(test_system_calls PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_system_calls PUBLIC lockstep_base)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(test_support PRIVATE -O0)
-target_link_libraries(test_support PUBLIC lockstep_models lockstep_cpu)
+target_link_libraries(test_support PUBLIC lockstep_models lockstep_cpu test_system_calls)
 
-unit_tests(backend lockstep_cpu)
+unit_tests(backend lockstep_cpu test_system_calls)
 unit_tests(base lockstep_base)
 unit_tests(formats lockstep_formats)
 unit_tests(cpu lockstep_cpu)
@@ -60,8 +67,9 @@ if(LOCKSTEP_CORE_ONLY)
   return()
 endif()
 
-# The sanitizers cannot follow the emulator's fibers from stack to stack.
-if(NOT LOCKSTEP_SANITIZE AND NOT LOCKSTEP_THREAD_SANITIZE)
+# The sanitizers cannot follow the emulator's fibers from stack to stack, and the CUDA module that it
+# stands for is built only for Linux.
+if(LINUX AND NOT LOCKSTEP_SANITIZE AND NOT LOCKSTEP_THREAD_SANITIZE)
   add_subdirectory(emulator)
   unit_tests(cuda emulator test_support lockstep_api)
 endif()

@@ -5,22 +5,32 @@
 # In the order in which they are built. Each has a function build_NAME, which runs in its folder.
 libraries=(zlib openssl curl fmtlib pcre2 utf8proc xxhash hiredis libjpeg-turbo libpng1.6 libwebp
   ncurses libedit)
+# A Windows console edits lines by itself.
+not_for_windows=(ncurses libedit)
 
-# The system's own lists of packages are left alone. These come from the same mirrors.
-fetch_sources() {
-  local lists=$sources/lists name
-  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$sources/sources.list" -o Dir::Etc::SourceParts=-
+# fetch_from RELEASE NAME...: the system's own lists of packages are left alone. These come from the
+# same mirrors.
+fetch_from() {
+  local lists=$sources/lists-$1 name
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$lists.list" -o Dir::Etc::SourceParts=-
     -o "Dir::State::Lists=$lists" -o "Dir::Cache=$sources" -o APT::Sandbox::User="$(id -un)")
   mkdir -p "$lists/partial"
   # shellcheck disable=SC2016
   apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE)' |
     sed -n 's|^Debian \(.*\)|deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] \1 main|p' |
-    sort -u >"$sources/sources.list"
+    sed "s/ bookworm/ $1/" | sort -u >"$lists.list"
   "${apt[@]}" update
-  for name in "${libraries[@]}"; do
+  for name in "${@:2}"; do
     mkdir -p "$sources/$name"
     (cd "$sources/$name" && "${apt[@]}" source --download-only "$name" >/dev/null)
   done
+}
+
+# Debian 12's hiredis does not run on Windows, so that one comes from Debian 13.
+fetch_sources() {
+  # shellcheck disable=SC2046
+  fetch_from bookworm $(printf '%s\n' "${libraries[@]}" | grep -vx hiredis)
+  fetch_from trixie hiredis
 }
 
 with_cmake() {
@@ -42,7 +52,8 @@ build_zlib() {
 
 # A distribution's openssl.cnf is written for its own version and modules, so it is not read.
 build_openssl() {
-  ./Configure "linux-$machine" --prefix="$prefix" --libdir=lib --openssldir=/etc/ssl -O2 -fPIC \
+  local -A platforms=([linux]=linux-$machine [windows]=mingw64 [macos]=darwin64-arm64)
+  ./Configure "${platforms[$system]}" --prefix="$prefix" --libdir=lib --openssldir=/etc/ssl -O2 -fPIC \
     no-shared no-module no-dso no-tests no-autoload-config no-engine no-legacy no-cmp no-cms no-ct \
     no-dtls no-srp no-ts no-ui-console
   make -j "$(nproc)" build_libs
@@ -50,7 +61,14 @@ build_openssl() {
 }
 
 build_curl() {
-  with_cmake -DHTTP_ONLY=ON -DBUILD_CURL_EXE=OFF -DCURL_USE_OPENSSL=ON -DCURL_ZLIB=OFF \
+  local options=(-DCURL_USE_OPENSSL=ON)
+  # Windows' own TLS knows the system's certificates.
+  if [[ $system == windows ]]; then options=(-DCURL_USE_OPENSSL=OFF -DCURL_USE_SCHANNEL=ON); fi
+  # zig has none of Apple's frameworks, and curl uses this one only for IPv6.
+  if [[ $system == macos ]]; then
+    options+=(-DENABLE_IPV6=OFF -D{COREFOUNDATION,SYSTEMCONFIGURATION}_FRAMEWORK=none)
+  fi
+  with_cmake "${options[@]}" -DHTTP_ONLY=ON -DBUILD_CURL_EXE=OFF -DCURL_ZLIB=OFF \
     -DCURL_CA_BUNDLE=none -DCURL_CA_PATH=none -DCURL_DISABLE_OPENSSL_AUTO_LOAD_CONFIG=ON \
     -DCURL_USE_LIBPSL=OFF -DCURL_USE_LIBSSH2=OFF -DUSE_LIBIDN2=OFF -DENABLE_MANUAL=OFF
 }
@@ -65,10 +83,7 @@ build_pcre2() {
 build_utf8proc() { with_cmake; }
 build_xxhash() { with_cmake -S cmake_unofficial -DXXHASH_BUILD_XXHSUM=OFF; }
 
-build_hiredis() {
-  make PREFIX="$prefix" LIBRARY_PATH=lib OPTIMIZATION=-O2 DEBUG_FLAGS= install
-  rm "$prefix"/lib/libhiredis.so*
-}
+build_hiredis() { with_cmake -DDISABLE_TESTS=ON -DENABLE_NUGET=OFF; }
 
 build_libjpeg-turbo() {
   with_cmake -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF -DREQUIRE_SIMD=ON
@@ -101,10 +116,11 @@ build_libedit() {
 build_libraries() {
   local name description stamp log unpack
   for name in "${libraries[@]}"; do
+    [[ $system == windows && " ${not_for_windows[*]} " == *" $name "* ]] && continue
     description=$(find "$sources/$name" -name '*.dsc' | sort -V | tail -n 1)
     stamp=$prefix/built/$name-$(cat "$description" <(declare -f "build_$name") | sha256sum | cut -c 1-12)
     [[ -f $stamp ]] && continue
-    say "building $(basename "$description" .dsc) for $machine"
+    say "building $(basename "$description" .dsc) for $system on $machine"
     log=$folder/$name.log
     rm -rf "${folder:?}/$name"
     unpack=(dpkg-source --no-copy --no-check)

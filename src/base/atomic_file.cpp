@@ -20,7 +20,7 @@ bool is_temporary_name(std::string_view name, const std::string& target_name) {
 
 void remove_leftovers(const fs::path& target) {
   const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
-  const std::string target_name = target.filename();
+  const std::string target_name = target.filename().string();
   for (const std::string& name : names_in(folder)) {
     if (is_temporary_name(name, target_name)) discard_if_abandoned(folder / name);
   }
@@ -40,11 +40,11 @@ bool discard_if_abandoned(const fs::path& temporary) {
 }
 
 AtomicFile::AtomicFile(const fs::path& path, Readers readers, Leftovers leftovers) : target_(path) {
-  std::error_code error;
-  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+  if (is_special_file(path)) {
     file_.emplace(path, Open::kWrite);
     return;
   }
+  std::error_code error;
   if (fs::path resolved = fs::canonical(path, error); !error) target_ = std::move(resolved);
   if (leftovers == Leftovers::kRemove) remove_leftovers(target_);
   // Another process may take the new file for a leftover in the moment before it is marked.
@@ -70,6 +70,7 @@ void AtomicFile::commit_lazily() {
   if (temporary_.empty()) return;
   move_file(temporary_, target_);
   temporary_.clear();
+  file_.reset();  // Windows might not let the next writer replace an open file
 }
 
 }  // namespace lockstep

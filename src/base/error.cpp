@@ -23,6 +23,13 @@ void fail_system(int error_number, std::string_view action, std::string_view sub
        advice);
 }
 
+void fail_system(const std::error_code& error, std::string_view action, std::string_view subject) {
+  const std::error_condition portable = error.default_error_condition();
+  if (portable.category() == std::generic_category())
+    fail_system(portable.value(), action, subject);
+  fail(ErrorKind::kSystem, "cannot {} {}: {}", action, subject, error.message());
+}
+
 std::string excerpt(std::string_view text) {
   constexpr size_t kMaxBytes = 80;
   if (text.size() <= kMaxBytes) return fmt::format("'{}'", text);

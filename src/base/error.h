@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include "lockstep/error.h"
 
@@ -21,6 +22,8 @@ template <class... Args>
 
 // Throws the Error for a failed system call, as in "cannot write x: No space left on device".
 [[noreturn]] void fail_system(int error_number, std::string_view action, std::string_view subject);
+[[noreturn]] void fail_system(const std::error_code& error, std::string_view action,
+                              std::string_view subject);
 
 // Text from a file or a user for use in a message: in single quotes, and shortened with "...".
 std::string excerpt(std::string_view text);

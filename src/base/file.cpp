@@ -1,8 +1,21 @@
 #include "base/file.h"
 
+#include <array>
+
 #include "base/error.h"
 
 namespace lockstep {
+
+std::string File::read_all(size_t max_bytes) const {
+  std::string bytes;
+  std::array<char, 1 << 16> buffer;
+  while (const size_t count = read_some(buffer)) {
+    bytes.append(buffer.data(), count);
+    if (bytes.size() > max_bytes)
+      fail(ErrorKind::kLimit, "{} is larger than the limit of {} bytes", path_.string(), max_bytes);
+  }
+  return bytes;
+}
 
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) {
@@ -24,12 +37,6 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
 bool is_present(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-}
-
-void move_file(const std::filesystem::path& from, const std::filesystem::path& to) {
-  std::error_code error;
-  std::filesystem::rename(from, to, error);
-  if (error) fail_system(error.default_error_condition().value(), "write", to.string());
 }
 
 void discard_file(const std::filesystem::path& path) {

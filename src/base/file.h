@@ -23,9 +23,6 @@ bool is_present(const std::filesystem::path& path);
 // What is in a folder. Ignores errors, because other processes add and remove files meanwhile.
 std::vector<std::string> names_in(const std::filesystem::path& folder);
 
-// Atomically replaces whatever is at `to`.
-void move_file(const std::filesystem::path& from, const std::filesystem::path& to);
-
 // Removes a file if it can, for cleaning up where a failure would not matter.
 void discard_file(const std::filesystem::path& path);
 

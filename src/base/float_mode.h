@@ -12,6 +12,11 @@ class StandardFloatMode {
   StandardFloatMode() {
     std::fegetenv(&previous_);
     std::fesetenv(FE_DFL_ENV);
+#if defined(_WIN32) && defined(__x86_64__)
+    // mingw-w64 has reset only the x87 unit, which none of the arithmetic uses.
+    constexpr unsigned kDefaultSseMode = 0x1F80;
+    __builtin_ia32_ldmxcsr(kDefaultSseMode);
+#endif
   }
   StandardFloatMode(const StandardFloatMode&) = delete;
   StandardFloatMode& operator=(const StandardFloatMode&) = delete;

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 
 namespace lockstep {
 
-// The least of what the system, each enclosing cgroup, of version 1 or 2, and the process's own
-// limits have left. File caches count as free. `root` stands for "/".
-size_t available_memory_bytes(const std::filesystem::path& root = "/");
+// The least of what the system and any limit on the process have left. File caches count as free.
+size_t available_memory_bytes();
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "base/float_mode.h"
 #include "base/platform/cpu.h"
 #include "base/platform/signals.h"
+#include "base/platform/waiting.h"
 
 namespace lockstep {
 namespace {
@@ -46,7 +47,7 @@ ThreadPool::ThreadPool(size_t threads) : ThreadPool(threads, WithoutWorkers()) {
       workers_.emplace_back([this, thread] { serve(thread); });
     }
   } catch (const std::system_error& error) {
-    fail_system(error.code().value(), "start", fmt::format("{} threads", threads));
+    fail_system(error.code(), "start", fmt::format("{} threads", threads));
   }
 }
 
@@ -60,7 +61,7 @@ void ThreadPool::stop() {
 
 void ThreadPool::announce() {
   ++generation_;
-  if (sleepers_ > 0) generation_.notify_all();
+  if (sleepers_ > 0) wake_all(generation_);
 }
 
 void ThreadPool::run(size_t count, Task task) {
@@ -70,7 +71,8 @@ void ThreadPool::run(size_t count, Task task) {
   }
   LOCKSTEP_CHECK(count <= UINT32_MAX);
   const uint32_t ticket = next_ticket_++;
-  for (uint32_t serving = 0; (serving = serving_ticket_) != ticket;) serving_ticket_.wait(serving);
+  for (uint32_t serving = 0; (serving = serving_ticket_) != ticket;)
+    wait_for_change(serving_ticket_, serving);
   task_ = &task;
   unfinished_.store(count, std::memory_order_relaxed);
   // A worker that is late for the last job may claim a task as soon as its range is stored, and
@@ -94,7 +96,7 @@ void ThreadPool::run(size_t count, Task task) {
     wait_a_moment(spins);
   }
   const std::exception_ptr failure = std::exchange(failure_, nullptr);
-  if (++serving_ticket_ != next_ticket_) serving_ticket_.notify_all();
+  if (++serving_ticket_ != next_ticket_) wake_all(serving_ticket_);
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -158,7 +160,7 @@ void ThreadPool::serve(size_t thread) {
         continue;
       }
       ++sleepers_;
-      generation_.wait(seen);
+      wait_for_change(generation_, seen);
       --sleepers_;
     }
     seen = generation_;

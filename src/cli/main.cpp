@@ -1,5 +1,6 @@
 // Runs a command, and turns what it raises into one line and an exit code.
 #include "base/platform/signals.h"
+#include "base/platform/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/output.h"
 #include "library/status.h"
@@ -7,6 +8,7 @@
 int main(int count, char** words) {
   using namespace lockstep;
   using namespace lockstep::cli;
+  prepare_standard_streams();
   survive_file_size_limit();  // so that it is reported like a full disk
   try {
     return run_command_line(

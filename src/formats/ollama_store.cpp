@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/json_field.h"
 #include "base/json_value.h"
+#include "base/platform/system.h"
 
 namespace lockstep {
 namespace {
@@ -53,8 +54,8 @@ std::vector<std::filesystem::path> ollama_stores() {
   if (const char* given = std::getenv("OLLAMA_MODELS"); given != nullptr && *given != '\0')
     return {given};
   std::vector<std::filesystem::path> stores;
-  if (const char* home = std::getenv("HOME"))
-    stores.push_back(std::filesystem::path(home) / ".ollama" / "models");
+  if (const std::filesystem::path home = home_folder(); !home.empty())
+    stores.push_back(home / ".ollama" / "models");
   stores.emplace_back("/usr/share/ollama/.ollama/models");
   return stores;
 }

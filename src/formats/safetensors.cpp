@@ -85,7 +85,7 @@ std::map<std::string, std::string> parse_shard_index(std::string_view text) {
   std::map<std::string, std::string> files;
   for (const auto& item : weight_map.items()) {
     const auto* file = item.value().get_ptr<const std::string*>();
-    if (file == nullptr || file->empty() || file->find('/') != std::string::npos) {
+    if (file == nullptr || !is_plain_file_name(*file)) {
       fail(ErrorKind::kCorrupt, "tensor {} should name a file in the same folder",
            excerpt(item.key()));
     }

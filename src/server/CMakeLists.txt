@@ -3,6 +3,9 @@ lockstep_library(http http PUBLIC lockstep_base PRIVATE Boost::headers)
 target_compile_options(lockstep_http PRIVATE -O1)
 # Asio then takes its memory from operator new, where a test can make it fail.
 target_compile_definitions(lockstep_http PRIVATE BOOST_ASIO_DISABLE_STD_ALIGNED_ALLOC)
+# A connection frees its buffers as it closes. With Windows' completion ports, the system could still
+# be using them, so Asio waits for sockets to be ready there too.
+target_compile_definitions(lockstep_http PRIVATE BOOST_ASIO_DISABLE_IOCP)
 set_target_properties(lockstep_http PROPERTIES EXCLUDE_FROM_ALL ON)  # the libraries do not need it
 
 lockstep_library(server . WITH models ollama routes FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)

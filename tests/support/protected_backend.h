@@ -2,12 +2,11 @@
 // except while one of its own calls runs, so any other access is a segmentation fault.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <memory>
 #include <new>
 
 #include "backend/backend.h"
+#include "support/system_calls.h"
 
 namespace lockstep {
 
@@ -53,9 +52,9 @@ class ProtectedBackend final : public Backend {
   template <class Call>
   void unlocked(const Call& call) {
     const std::lock_guard lock(mutex_);
-    ::mprotect(arena_.data(), used_, PROT_READ | PROT_WRITE);
+    allow_access(arena_.data(), used_, true);
     call();
-    ::mprotect(arena_.data(), used_, PROT_NONE);
+    allow_access(arena_.data(), used_, false);
   }
 
   std::shared_ptr<Backend> inner_;

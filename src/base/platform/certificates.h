@@ -6,7 +6,7 @@
 namespace lockstep {
 
 // A packaged program brings its own TLS library, which knows no distribution's place for them.
-// Empty if none of the usual files is there.
+// Empty if none of the usual files is there, as on Windows, whose own TLS is used.
 std::string system_certificate_file();
 
 }  // namespace lockstep

@@ -1,95 +1,64 @@
 #include "base/platform/cpu.h"
 
-#include <fmt/core.h>
-#include <sched.h>
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
+#elif defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
-#include <algorithm>
-#include <cstdint>
-#include <fstream>
-#include <map>
-#include <set>
-#include <thread>
-
-#include "base/integers.h"
-#include "base/platform/cgroups.h"
-
 namespace lockstep {
 
-CpuFeatures cpu_features() {
-  CpuFeatures has;
 #if defined(__x86_64__)
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-  has.avx2 = has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-             __builtin_cpu_supports("bmi2");
-  has.avx512 = has.avx2 && __builtin_cpu_supports("avx512vnni") &&
-               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl");
-  const unsigned family = (eax >> 8 & 0xF) + (eax >> 20 & 0xFF);
-  has.is_zen5 = __builtin_cpu_is("amd") && family == 0x1A;
-  const bool has_leaf = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0;
-  has.avx_vnni = has.avx2 && has_leaf && (eax & bit_AVXVNNI) != 0;
-  has.bfloat_dots = has.avx512 && has_leaf && (eax & bit_AVX512BF16) != 0;
-#elif defined(__aarch64__)
-  has.dot_product = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#endif
+
+namespace {
+
+struct CpuidLeaf {
+  explicit CpuidLeaf(unsigned leaf, unsigned part = 0) {
+    __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx);
+  }
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;  // and so they stay if the processor lacks the leaf
+};
+
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// The kinds of register that the system saves when it switches threads.
+unsigned saved_registers() {
+  unsigned low = 0, high = 0;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+
+}  // namespace
+
+// __builtin_cpu_supports() would need a runtime library that not every toolchain has.
+CpuFeatures cpu_features() {
+  constexpr unsigned kYmmRegisters = 0x06, kZmmRegisters = 0xE6, kZen5Family = 0x1A;
+  const CpuidLeaf vendor(0), basic(1), extended(7), newer(7, 1);
+  const unsigned saved = has_all(basic.ecx, bit_OSXSAVE) ? saved_registers() : 0;
+  CpuFeatures has;
+  has.avx2 = has_all(saved, kYmmRegisters) && has_all(basic.ecx, bit_AVX | bit_F16C | bit_FMA) &&
+             has_all(extended.ebx, bit_AVX2 | bit_BMI2);
+  has.avx512 = has.avx2 && has_all(saved, kZmmRegisters) && has_all(extended.ecx, bit_AVX512VNNI) &&
+               has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+  has.avx_vnni = has.avx2 && has_all(newer.eax, bit_AVXVNNI);
+  has.bfloat_dots = has.avx512 && has_all(newer.eax, bit_AVX512BF16);
+  has.is_zen5 = vendor.ebx == signature_AMD_ebx &&
+                (basic.eax >> 8 & 0xF) + (basic.eax >> 20 & 0xFF) == kZen5Family;
   return has;
 }
 
-std::set<size_t> allowed_cpus() {
-  std::set<size_t> cpus;
-  cpu_set_t mask;
-  if (::sched_getaffinity(0, sizeof mask, &mask) != 0) return cpus;
-  for (size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &mask)) cpus.insert(cpu);
-  }
-  return cpus;
-}
+#elif defined(__aarch64__) && defined(__linux__)
 
-std::optional<size_t> quota_cores(const std::filesystem::path& root) {
-  std::optional<size_t> least;
-  for (const auto& [folder, is_version_2] : enclosing_cgroups("cpu", root)) {
-    // A group without a quota has "max" in version 2, and -1 in version 1.
-    int64_t quota = 0;
-    int64_t period = 0;
-    if (is_version_2) {
-      std::ifstream(folder / "cpu.max") >> quota >> period;
-    } else {
-      std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-      std::ifstream(folder / "cpu.cfs_period_us") >> period;
-    }
-    if (quota <= 0 || period <= 0) continue;
-    least = std::min(least.value_or(SIZE_MAX), divide_up(quota, period));
-  }
-  return least;
-}
+CpuFeatures cpu_features() { return {.dot_product = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0}; }
 
-size_t count_fast_cores(const std::set<size_t>& cpus, const std::filesystem::path& root) {
-  const auto number_in = [&](size_t cpu, std::string_view file) -> std::optional<size_t> {
-    size_t number = 0;
-    std::ifstream stream(root / fmt::format("sys/devices/system/cpu/cpu{}/{}", cpu, file));
-    return stream >> number ? std::optional(number) : std::nullopt;
-  };
-  std::map<size_t, size_t> capacities;  // of each core, by its first hardware thread
-  size_t best = 0;
-  for (const size_t cpu : cpus) {
-    const size_t capacity = number_in(cpu, "cpu_capacity").value_or(0);
-    capacities[number_in(cpu, "topology/thread_siblings_list").value_or(cpu)] = capacity;
-    best = std::max(best, capacity);
-  }
-  return std::ranges::count_if(capacities,
-                               [&](const auto& core) { return 2 * core.second >= best; });
-}
+#elif defined(__aarch64__) && defined(__APPLE__)
 
-size_t allowed_cores() {
-  const std::set<size_t> cpus = allowed_cpus();
-  const size_t count = cpus.empty() ? std::thread::hardware_concurrency() : count_fast_cores(cpus);
-  return std::min(count, quota_cores().value_or(SIZE_MAX));
-}
+CpuFeatures cpu_features() { return {.dot_product = true}; }  // as every Apple M has
+
+#else
+
+CpuFeatures cpu_features() { return {}; }
+
+#endif
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -38,6 +39,14 @@ struct FileStamp {
 // An open file, which child processes do not inherit.
 class File {
  public:
+#ifdef _WIN32
+  using Descriptor = intptr_t;  // a HANDLE
+#else
+  using Descriptor = int;
+#endif
+
+  static File standard_input();
+
   // Errors call the file `name`, if there is one.
   File(const std::filesystem::path& path, Open mode, const std::filesystem::path& name = {},
        Readers readers = Readers::kAnyone);
@@ -47,7 +56,7 @@ class File {
   ~File();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] Descriptor descriptor() const { return descriptor_; }
   [[nodiscard]] size_t size() const;
   [[nodiscard]] FileStamp stamp() const;
   // The file's device, inode, size and times, which any change to it alters. Empty if it has only
@@ -66,6 +75,8 @@ class File {
   // Moves that offset to the start, which fails for a pipe.
   void rewind();
   void truncate();
+  // Adds zeros up to that size, which take no room where the file system allows.
+  void extend_sparsely(size_t bytes);
   // Waits until what was written is on the disk; some file systems report a full disk only here.
   void sync();
   // Holds an exclusive advisory lock until the file is closed. Calls `on_wait` before blocking.
@@ -76,17 +87,23 @@ class File {
   [[nodiscard]] bool claim_if_unused();
 
  private:
-  std::filesystem::path path_;
-  int descriptor_;
-};
+  File(Descriptor descriptor, std::filesystem::path name)
+      : path_(std::move(name)), descriptor_(descriptor) {}
 
-std::string read_standard_input(size_t max_bytes);
+  // From the current offset. Returns how many bytes it read, which is none only at the end.
+  [[nodiscard]] size_t read_some(std::span<char> bytes) const;
+
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+};
 
 struct FileStatus {
   size_t bytes = 0;
   std::chrono::system_clock::time_point modified_at;
 };
 
+// Whether `path` leads to something that is not a regular file, such as a pipe or a device.
+bool is_special_file(const std::filesystem::path& path);
 // Nothing unless `path` is a regular file, not a link, that belongs to this process's user.
 std::optional<FileStatus> own_file_status(const std::filesystem::path& path);
 // Does not follow links, and ignores failure.
@@ -96,6 +113,12 @@ void set_modified_time(const std::filesystem::path& path,
 void make_private_folder(const std::filesystem::path& path);
 // A new, private folder in the system's place for temporary files.
 std::string make_temporary_folder(const std::string& name_prefix);
+
+// Atomically replaces whatever is at `to`.
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to);
+// Whether a name from elsewhere can only mean an entry of the folder that it is joined to. On
+// Windows, "a\b", "C:a" and "NUL" do not.
+bool is_plain_file_name(std::string_view name);
 
 // Whether an `errno` means that the disk is full or the user's quota is spent.
 bool is_out_of_space(int error_number);

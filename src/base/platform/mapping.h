@@ -9,8 +9,9 @@
 
 namespace lockstep {
 
-// Reading a page that the file has lost, or that the disk cannot supply, raises SIGBUS. A handler
-// then puts zeros in place of the whole mapping, so that the reader can finish and ask is_lost().
+// Reading a page that the file has lost, or that the disk cannot supply, raises SIGBUS, or on
+// Windows an exception. A handler then puts zeros in place of the whole mapping, so that the reader
+// can finish and ask is_lost().
 class Mapping {
  public:
   // Maps the file's first `bytes`, read-only.

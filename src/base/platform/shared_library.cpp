@@ -1,5 +1,7 @@
 #include "base/platform/shared_library.h"
 
+#ifdef __linux__
+
 #include <dlfcn.h>
 #include <link.h>
 
@@ -39,3 +41,13 @@ void* find_module_function(const std::string& module, const char* function, std:
 }
 
 }  // namespace lockstep
+
+#else
+
+void* lockstep::find_module_function(const std::string& /*module*/, const char* /*function*/,
+                                     std::string& problem) {
+  problem = "it is built only for Linux";
+  return nullptr;
+}
+
+#endif

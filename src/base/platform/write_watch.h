@@ -1,8 +1,7 @@
 // Noticing writes to open files, whatever the writer then does to their times.
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include <memory>
 
 #include "base/platform/file.h"
 
@@ -10,6 +9,7 @@ namespace lockstep {
 
 // The system gives each user only about a hundred of these, so files that belong together share
 // one. It sees neither a write through a mapping nor one from another machine.
+// Windows has a better way: while a file is watched there, nobody can open it for writing.
 class WriteWatch {
  public:
   WriteWatch();
@@ -23,9 +23,8 @@ class WriteWatch {
   [[nodiscard]] bool has_seen_write() const;
 
  private:
-  int descriptor_;
-  int64_t owner_;  // the process that made it
-  std::vector<int> watches_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace lockstep

@@ -5,7 +5,7 @@
 #include "audit/local/local_audit.h"
 #include "audit/remote/remote_audit.h"
 #include "base/error.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/servers.h"
 #include "cli/terminal/output.h"

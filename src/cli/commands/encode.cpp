@@ -5,7 +5,7 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/json_value.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/npy.h"
 #include "cli/input/text_stream.h"

@@ -1,7 +1,7 @@
 // `lockstep rm`: removes a model from the hub's cache.
 #include "base/error.h"
 #include "base/message_text.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/line_editor.h"
 #include "cli/terminal/output.h"

@@ -1,5 +1,6 @@
 // `lockstep tokenize`.
 #include "base/json_value.h"
+#include "base/platform/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/output.h"
 #include "engine/loading/model_text.h"

@@ -1,11 +1,11 @@
 #include "cli/input/chat_line.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform/system.h"
 #include "cli/input/suggestions.h"
 
 namespace lockstep::cli {
@@ -17,7 +17,7 @@ std::string without_shell_quoting(std::string_view word) {
   char quote = '\0';
   for (size_t i = 0; i < word.size(); ++i) {
     const char c = word[i];
-    if (c == '\\' && quote != '\'' && i + 1 < word.size()) {
+    if (c == '\\' && !kIsWindows && quote != '\'' && i + 1 < word.size()) {
       path += word[++i];
     } else if (quote == '\0' ? c == '\'' || c == '"' : c == quote) {
       quote = quote == '\0' ? c : '\0';
@@ -65,8 +65,7 @@ std::string without_outer_quotes(std::string_view text) {
 std::string typed_path(std::string_view word) {
   if (is_present(word)) return std::string(word);
   std::string path = without_shell_quoting(word);
-  if (const char* home = std::getenv("HOME"); home != nullptr && path.starts_with("~/"))
-    path.replace(0, 1, home);
+  if (!home_folder().empty() && path.starts_with("~/")) path.replace(0, 1, home_folder());
   return path;
 }
 

@@ -6,6 +6,7 @@
 #include "base/encoding/utf8.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform/terminal.h"
 
 namespace lockstep::cli {
 namespace {

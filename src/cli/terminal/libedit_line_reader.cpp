@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "cli/terminal/line_reader.h"
 
 namespace lockstep::cli {

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/message_text.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "base/stopwatch.h"
 
 namespace lockstep::cli {
@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view kClearLine = "\r\x1b[K";
 
-void print_to_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void print_to_error(std::string_view text) { write_to_stream(stderr, text); }
 
 std::string describe(const Progress& progress) {
   constexpr size_t kBarColumns = 20;
@@ -55,9 +55,7 @@ class ProgressBar {
 }  // namespace
 
 void print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    fail_system(errno, "write to", "standard output");
-  }
+  if (!write_to_stream(stdout, text)) fail_system(errno, "write to", "standard output");
 }
 
 void print_aside(std::string_view text) {
@@ -70,9 +68,7 @@ void notice(std::string_view text) {
 }
 
 bool try_to_log(std::string_view line) {
-  if (!can_write_at_once(stderr)) return false;
-  print_to_error(fmt::format("{}{}", is_terminal(stderr) ? kClearLine : "", line));
-  return true;
+  return write_error_at_once(fmt::format("{}{}", is_terminal(stderr) ? kClearLine : "", line));
 }
 
 ProgressCallback progress_bar() {

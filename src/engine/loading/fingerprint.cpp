@@ -6,6 +6,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/platform/system.h"
 #include "numerics/constants.h"
 
 namespace lockstep {
@@ -39,12 +40,11 @@ std::string hash_file(const std::shared_ptr<const MappedFile>& file,
 // Empty if the hash is not to be remembered.
 std::filesystem::path hash_note_path(const MappedFile& file) {
   if (file.bytes().size() <= kHashedPieceBytes || file.identity().empty()) return {};
-  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", ""), {"HOME", ".cache"}}) {
-    const char* folder = std::getenv(variable);
-    if (folder == nullptr || *folder == '\0') continue;
-    return std::filesystem::path(folder) / below / "lockstep" / "hashes" / file.identity();
-  }
-  return {};
+  const char* given = std::getenv("XDG_CACHE_HOME");
+  std::filesystem::path cache = given != nullptr ? given : "";
+  if (cache.empty() && !home_folder().empty())
+    cache = std::filesystem::path(home_folder()) / ".cache";
+  return cache.empty() ? cache : cache / "lockstep" / "hashes" / file.identity();
 }
 
 // The cached hash has a checksum. If it cannot be read or written, the file is hashed again.

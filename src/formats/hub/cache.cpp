@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <random>
 
 #include "base/error.h"
 #include "formats/hub/model_id.h"
+#include "formats/hub/settings.h"
 
 namespace lockstep::hub {
 namespace {
@@ -26,6 +28,15 @@ void make_folder(const fs::path& folder) {
          "cannot create {}: {}; set HF_HUB_CACHE to a writable folder with free space",
          folder.string(), error.message());
   }
+}
+
+// A hard link takes no room, and needs no privilege on Windows, but not every disk has them.
+void duplicate_file(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  const fs::path original = fs::canonical(from, error);
+  if (!error) fs::create_hard_link(original, to, error);
+  if (error) fs::copy_file(from, to, error);
+  if (error) fail_system(error, "copy", from.string());
 }
 
 // A draft lasts for a moment, so an old one was left by a process that was killed. A blob that is
@@ -145,14 +156,34 @@ File CachedRepository::lock_blob(const RemoteFile& file,
   }
 }
 
-void CachedRepository::link(const std::string& commit, const RemoteFile& file) const {
+void CachedRepository::link(const std::string& commit, const RemoteFile& file, bool is_new) const {
   const fs::path path = snapshot(commit) / file.path;
   const fs::path target = blob(file).lexically_relative(path.parent_path());
+  bool is_linked = false;
   publish(path, [&](const fs::path& draft) {
-    std::error_code error;
-    fs::create_symlink(target, draft, error);
-    if (error) fail_system(error.default_error_condition().value(), "link", path.string());
+    std::error_code ignored;
+    if (may_use_links()) fs::create_symlink(target, draft, ignored);
+    is_linked = is_present(draft);
+    if (!is_linked && !is_new) duplicate_file(blob(file), draft);
   });
+  if (!is_linked && is_new) move_file(blob(file), path);
+}
+
+void CachedRepository::carry_over(const std::string& revision, const std::string& commit,
+                                  const Listing& listing) const {
+  const std::optional<std::string> earlier = commit_of(revision);
+  if (!earlier || earlier == commit) return;
+  std::map<std::string, fs::path> held;
+  for (const RemoteFile& file : stored_listing(*earlier).value_or(Listing())) {
+    if (has_file(*earlier, file) && !has_blob(file))
+      held.emplace(file.blob(), snapshot(*earlier) / file.path);
+  }
+  for (const RemoteFile& file : listing) {
+    const auto same = held.find(file.blob());
+    if (same == held.end() || has_file(commit, file)) continue;
+    publish(snapshot(commit) / file.path,
+            [&](const fs::path& draft) { duplicate_file(same->second, draft); });
+  }
 }
 
 void CachedRepository::store_listing(const std::string& commit, const Listing& listing) const {
@@ -176,7 +207,7 @@ void CachedRepository::publish(const fs::path& path,
   const fs::path draft = folder_ / "blobs" / fmt::format("{:016x}.incomplete", unique);
   try {
     make(draft);
-    move_file(draft, path);
+    if (is_present(draft)) move_file(draft, path);
   } catch (const Error&) {
     discard_file(draft);
     throw;

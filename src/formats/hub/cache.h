@@ -6,6 +6,9 @@
 //   models--OWNER--NAME/trees/COMMIT.json       every file that the commit has on the hub
 //   .locks/models--OWNER--NAME/HASH.lock        held by whoever writes the blob
 //
+// Where links cannot be made, as for most users of Windows, the snapshot has the file itself and
+// there is no blob.
+//
 // Everything appears by renaming, so readers need no lock.
 #pragma once
 
@@ -50,12 +53,18 @@ class CachedRepository {
   // Excludes other writers of the blob while the result lives. Calls `on_wait` before blocking.
   [[nodiscard]] File lock_blob(const RemoteFile& file, const std::function<void()>& on_wait) const;
 
-  void link(const std::string& commit, const RemoteFile& file) const;
+  // Puts a blob into a snapshot. Without links, a blob that `is_new` is moved, and any other is
+  // copied, since another snapshot may link to it.
+  void link(const std::string& commit, const RemoteFile& file, bool is_new = false) const;
+  // Gives the snapshot of `commit` those of its files that the revision's present one holds without
+  // a blob, so that they are not downloaded again.
+  void carry_over(const std::string& revision, const std::string& commit,
+                  const Listing& listing) const;
   void store_listing(const std::string& commit, const Listing& listing) const;
   void store_commit(const std::string& revision, const std::string& commit) const;
 
  private:
-  // Has `make` create an entry under a name of its own, then moves that to `path`.
+  // Has `make` create an entry under a name of its own, then moves that, if any, to `path`.
   void publish(const std::filesystem::path& path,
                const std::function<void(const std::filesystem::path&)>& make) const;
   void publish_text(const std::filesystem::path& path, const std::string& text) const;

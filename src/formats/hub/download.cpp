@@ -41,14 +41,14 @@ class ContentHash {
 
 }  // namespace
 
-void download_blob(RemoteRepository& remote, const CachedRepository& cache,
+void download_file(RemoteRepository& remote, const CachedRepository& cache,
                    const std::string& commit, const RemoteFile& file,
                    const ProgressCallback& progress, const Notice& notice) {
-  if (cache.has_blob(file)) return;
   const std::string label = printable(file.path);
   const File lock =
       cache.lock_blob(file, [&] { notice("waiting for another process that downloads " + label); });
-  if (cache.has_blob(file)) return;
+  if (cache.has_file(commit, file)) return;
+  if (cache.has_blob(file)) return cache.link(commit, file);
 
   // The part of the blob that is on the disk so far, with the hash and the count of those bytes.
   File partial(cache.partial_blob(file), Open::kAppend);
@@ -98,6 +98,7 @@ void download_blob(RemoteRepository& remote, const CachedRepository& cache,
   }
   partial.sync();
   move_file(partial.path(), cache.blob(file));
+  cache.link(commit, file, true);
   report();
 }
 

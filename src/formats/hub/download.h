@@ -9,8 +9,8 @@
 
 namespace lockstep::hub {
 
-// Afterwards `cache` has the blob of `file`. `notice` must not be empty.
-void download_blob(RemoteRepository& remote, const CachedRepository& cache,
+// Afterwards `cache` has `file` in the snapshot of `commit`. `notice` must not be empty.
+void download_file(RemoteRepository& remote, const CachedRepository& cache,
                    const std::string& commit, const RemoteFile& file,
                    const ProgressCallback& progress, const Notice& notice);
 

@@ -62,23 +62,37 @@ class StandInFolder {
   StandInFolder(const StandInFolder&) = delete;
   StandInFolder& operator=(const StandInFolder&) = delete;
   ~StandInFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
+    files_.clear();
+    remove();
+  }
+
+  // Windows does not remove a file while it is mapped, so the folder is also removed when the last
+  // of `files` has gone.
+  static void remove_after(const std::shared_ptr<StandInFolder>& folder,
+                           std::vector<std::shared_ptr<const MappedFile>>& files) {
+    folder->remove();
+    folder->files_ = files;
+    for (auto& file : files) file = {folder, file.get()};
   }
 
   [[nodiscard]] const fs::path& path() const { return path_; }
 
-  void add_link(const RemoteFile& file, const fs::path& target) const {
-    fs::create_symlink(fs::absolute(target), place_for(file));
+  void add_copy(const RemoteFile& file, const fs::path& original) const {
+    fs::copy_file(original, place_for(file));
   }
 
   void add_sparse_file(const RemoteFile& file, std::string_view header) const {
-    const fs::path path = place_for(file);
-    File(path, Open::kCreate).write(header);
-    fs::resize_file(path, file.size_bytes);
+    File stand_in(place_for(file), Open::kCreate);
+    stand_in.write(header);
+    stand_in.extend_sparsely(file.size_bytes);
   }
 
  private:
+  void remove() const {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
   [[nodiscard]] fs::path place_for(const RemoteFile& file) const {
     fs::path path = path_ / file.path;
     fs::create_directories(path.parent_path());
@@ -86,6 +100,7 @@ class StandInFolder {
   }
 
   fs::path path_;
+  std::vector<std::shared_ptr<const MappedFile>> files_;
 };
 
 }  // namespace
@@ -100,15 +115,16 @@ Checkpoint read_headers(RemoteRepository& remote, const std::string& commit,
     room_bytes -= std::min(room_bytes, headers.back().size());
   }
   try {
-    const StandInFolder folder;
-    for (const RemoteFile& file : small_files) folder.add_link(file, snapshot / file.path);
-    for (size_t i = 0; i < weights.size(); ++i) folder.add_sparse_file(weights[i], headers[i]);
+    const auto folder = std::make_shared<StandInFolder>();
+    for (const RemoteFile& file : small_files) folder->add_copy(file, snapshot / file.path);
+    for (size_t i = 0; i < weights.size(); ++i) folder->add_sparse_file(weights[i], headers[i]);
     const fs::path stand_in =
-        model == snapshot ? folder.path() : folder.path() / model.lexically_relative(snapshot);
-    Checkpoint checkpoint = with_path_named(folder.path().string(), snapshot.string(), [&] {
+        model == snapshot ? folder->path() : folder->path() / model.lexically_relative(snapshot);
+    Checkpoint checkpoint = with_path_named(folder->path().string(), snapshot.string(), [&] {
       return open_checkpoint(stand_in, CheckpointParts::kHeaders);
     });
     checkpoint.path = model;
+    StandInFolder::remove_after(folder, checkpoint.files);
     return checkpoint;
   } catch (const fs::filesystem_error& error) {
     fail(ErrorKind::kSystem, "cannot keep the headers in a temporary folder: {}; check TMPDIR",

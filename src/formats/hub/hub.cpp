@@ -122,13 +122,12 @@ FoundModel pull(const ModelId& id, const CachedRepository& cache, const HubReque
   tell_of_default(id, choice, notice);
   // Stored before any file, so that an interrupted pull is never taken for a complete one.
   if (!stored) cache.store_listing(commit, listing);
+  cache.carry_over(id.revision, commit, listing);
 
   const auto fetch = [&](const Listing& files) {
     cache.check_space(files);
-    for (const RemoteFile& file : files) {
-      download_blob(remote, cache, commit, file, request.progress, notice);
-      cache.link(commit, file);
-    }
+    for (const RemoteFile& file : files)
+      download_file(remote, cache, commit, file, request.progress, notice);
   };
   const fs::path folder = cache.snapshot(commit);
   fetch(missing_files(cache, commit, choice.small_files));

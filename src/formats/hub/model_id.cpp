@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/platform/file.h"
 
 namespace lockstep::hub {
 namespace {
@@ -64,14 +65,11 @@ bool is_hash(std::string_view text, size_t digits) {
 }
 
 bool is_contained_path(std::string_view path) {
-  if (path.size() > kMaxPathBytes || path.find('\0') != path.npos) return false;
+  if (path.size() > kMaxPathBytes) return false;
   for (;;) {
     const size_t slash = path.find('/');
     const std::string_view component = path.substr(0, slash);
-    if (component.empty() || component == "." || component == ".." ||
-        component.size() > kMaxComponentBytes) {
-      return false;
-    }
+    if (!is_plain_file_name(component) || component.size() > kMaxComponentBytes) return false;
     if (slash == path.npos) return true;
     path.remove_prefix(slash + 1);
   }

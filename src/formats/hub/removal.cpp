@@ -41,7 +41,7 @@ std::vector<fs::path> leaves_under(const fs::path& root) {
        entry.increment(error)) {
     if (!fs::is_directory(entry->symlink_status(error))) leaves.push_back(entry->path());
   }
-  if (error) fail_system(error.default_error_condition().value(), "list", root.string());
+  if (error) fail_system(error, "list", root.string());
   std::ranges::sort(leaves);
   return leaves;
 }
@@ -285,7 +285,7 @@ void carry_out_removal(const RemovalPlan& plan) {
   for (const std::filesystem::path& path : plan.paths) {
     std::error_code error;
     std::filesystem::remove_all(path, error);
-    if (error) fail_system(error.default_error_condition().value(), "remove", path.string());
+    if (error) fail_system(error, "remove", path.string());
   }
 }
 

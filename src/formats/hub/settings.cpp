@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/platform/certificates.h"
+#include "base/platform/system.h"
 
 namespace lockstep::hub {
 namespace {
@@ -31,14 +32,15 @@ bool is_true(const char* name) {
 // With a leading "~/" expanded, for values that no shell has seen. Empty if unset.
 std::filesystem::path path_variable(const char* name) {
   const std::string value = variable(name);
-  return value.starts_with("~/") ? variable("HOME", "~") + value.substr(1) : value;
+  return value.starts_with("~/") && !home_folder().empty() ? home_folder() + value.substr(1)
+                                                           : value;
 }
 
 // Empty if nothing says where it is.
-std::filesystem::path home_folder() {
+std::filesystem::path hub_home() {
   if (auto home = path_variable("HF_HOME"); !home.empty()) return home;
   if (auto cache = path_variable("XDG_CACHE_HOME"); !cache.empty()) return cache / "huggingface";
-  const std::filesystem::path user = path_variable("HOME");
+  const std::filesystem::path user = home_folder();
   return user.empty() ? user : user / ".cache" / "huggingface";
 }
 
@@ -47,7 +49,7 @@ std::string read_token() {
   std::string token = variable(source.c_str());
   if (token.empty()) {
     source = path_variable("HF_TOKEN_PATH").string();
-    if (source.empty() && !home_folder().empty()) source = (home_folder() / "token").string();
+    if (source.empty() && !hub_home().empty()) source = (hub_home() / "token").string();
     if (is_present(source)) token = read_text_file(source, kMaxTokenBytes);
   }
   constexpr const char* kSpaces = " \t\r\n";
@@ -65,10 +67,11 @@ std::vector<std::filesystem::path> cache_folders() {
   if (auto cache = path_variable("HF_HUB_CACHE"); !cache.empty()) return {cache};
   // Lockstep 0.1 ignored the older variable, so its downloads are in the default folder.
   std::vector<std::filesystem::path> folders;
-  if (const auto home = home_folder(); !home.empty()) folders.push_back(home / "hub");
+  if (const auto home = hub_home(); !home.empty()) folders.push_back(home / "hub");
   if (auto cache = path_variable("HUGGINGFACE_HUB_CACHE"); !cache.empty()) folders.push_back(cache);
   if (folders.empty()) {
-    fail(ErrorKind::kInvalidArgument, "HOME is not set; set HF_HOME to a folder for downloads");
+    fail(ErrorKind::kInvalidArgument, "{} is not set; set HF_HOME to a folder for downloads",
+         kIsWindows ? "USERPROFILE" : "HOME");
   }
   return folders;
 }
@@ -77,6 +80,8 @@ std::string offline_variable() {
   const char* name = name_in_use("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
   return is_true(name) ? name : "";
 }
+
+bool may_use_links() { return !is_true("HF_HUB_DISABLE_SYMLINKS"); }
 
 std::string endpoint() {
   std::string address = variable("HF_ENDPOINT", "https://huggingface.co");

@@ -23,6 +23,8 @@ std::vector<std::filesystem::path> cache_folders();
 // The name of the variable that forbids the network; empty if none does.
 std::string offline_variable();
 inline bool is_offline() { return !offline_variable().empty(); }
+// Whether a snapshot may link to its blobs, where the disk allows that.
+bool may_use_links();
 // Without a final slash.
 std::string endpoint();
 NetworkSettings network_settings();

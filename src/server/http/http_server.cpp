@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/error.h"
+#include "base/platform/system.h"
 #include "server/http/connection.h"
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -40,7 +41,8 @@ class Server::Listener {
     const Tcp::endpoint address = find_address(site_.context, options);
     ErrorCode error;
     acceptor_.open(address.protocol(), error);
-    if (!error) acceptor_.set_option(Tcp::acceptor::reuse_address(true), error);
+    // On Windows a port is free as soon as it is closed, and this would let two servers share one.
+    if (!error) acceptor_.set_option(Tcp::acceptor::reuse_address(!kIsWindows), error);
     if (!error) acceptor_.non_blocking(true, error);
     if (!error) acceptor_.bind(address, error);
     if (!error) acceptor_.listen(Tcp::acceptor::max_listen_connections, error);

@@ -84,6 +84,17 @@ http::Response pull(const ModelsCall& call) {
   return response;
 }
 
+namespace {
+
+// `folder` has no links in it, but the way to `path` may.
+bool is_inside(const std::filesystem::path& folder, const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::path parent = std::filesystem::canonical(path.parent_path(), ignored);
+  return std::ranges::mismatch(folder, parent).in1 == folder.end();
+}
+
+}  // namespace
+
 http::Response remove(const ModelsCall& call) {
   require_permission(call);
   const JsonField body = read_settings_of_body(call.request.body);
@@ -101,8 +112,8 @@ http::Response remove(const ModelsCall& call) {
   // A checkpoint's id stands for its whole repository, and a config file may name the same files.
   const RemovalPlan plan = plan_removal(offer->name);
   for (const OfferPointer& other : call.models.offers()) {
-    const bool goes_too = plan.is_whole ? other->path.starts_with((plan.folder / "").string())
-                                        : other->path == offer->path;
+    const bool goes_too =
+        plan.is_whole ? is_inside(plan.folder, other->path) : other->path == offer->path;
     if (goes_too && other->name != offer->name)
       throw ApiError(
           409, fmt::format("that would also delete {}, which the server offers", other->name));

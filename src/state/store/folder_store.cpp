@@ -79,7 +79,7 @@ void FolderStore::remove(const std::string& name) {
   const std::filesystem::path path = folder_ / name;
   std::error_code error;
   std::filesystem::remove(path, error);
-  if (error) fail_system(error.default_error_condition().value(), "remove", path.string());
+  if (error) fail_system(error, "remove", path.string());
 }
 
 std::vector<StoredFile> FolderStore::files() const {

@@ -17,6 +17,11 @@ namespace {
 constexpr size_t kBytesInATimeout = 4 << 20;
 constexpr size_t kMaxValueBytes = 512 << 20;  // Redis's own default
 
+timeval to_timeval(std::chrono::milliseconds time) {
+  return {static_cast<decltype(timeval::tv_sec)>(time.count() / 1000),
+          static_cast<decltype(timeval::tv_usec)>(time.count() % 1000 * 1000)};
+}
+
 class RedisStore final : public Store {
  public:
   RedisStore(RedisAddress address, std::chrono::milliseconds timeout, std::chrono::seconds expiry)
@@ -69,7 +74,7 @@ class RedisStore final : public Store {
   }
 
   void connect() {
-    const timeval limit = {timeout_.count() / 1000, timeout_.count() % 1000 * 1000};
+    const timeval limit = to_timeval(timeout_);
     context_.reset(redisConnectWithTimeout(address_.host.c_str(), address_.port, limit));
     if (!context_) throw std::bad_alloc();
     if (context_->err != 0 || redisSetTimeout(context_.get(), limit) != REDIS_OK)
@@ -109,8 +114,8 @@ class RedisStore final : public Store {
     const double allowed = std::chrono::duration<double>(timeout_).count() *
                            (1 + static_cast<double>(bytes) / kBytesInATimeout);
     const auto check = [&](int status) {
-      if (stopwatch.seconds() > allowed ||
-          (status != REDIS_OK && context_->err == REDIS_ERR_IO && errno == EAGAIN))
+      if (stopwatch.seconds() > allowed || (status != REDIS_OK && context_->err != REDIS_ERR_EOF &&
+                                            (errno == EAGAIN || errno == ETIMEDOUT)))
         give_up("it did not answer in time");
       if (status != REDIS_OK) give_up(context_->errstr);
     };

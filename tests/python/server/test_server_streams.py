@@ -11,6 +11,7 @@ from support.server import (
     COMPLETIONS,
     MESSAGES,
     RESPONSES,
+    STOP_SIGNAL,
     raw_post,
     reply_on,
     user,
@@ -143,7 +144,7 @@ def test_sigterm_finishes_what_is_running_or_queued_and_takes_nothing_new(serve,
     whole, streamed = (server.begin(COMPLETIONS, stream=on, **body) for on in (False, True))
     wait_until(lambda: server.metrics()["sequences_waiting"] == 2)
 
-    server.process.send_signal(signal.SIGTERM)
+    server.process.send_signal(STOP_SIGNAL)
     wait_until(lambda: is_refusing(server))
     assert idle.recv(1) == b""
     assert server.process.poll() is None

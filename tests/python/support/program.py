@@ -1,10 +1,12 @@
 """Runs the `lockstep` command as a user would, and compares the logits that it writes."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
 
+UNDER_WINE = "LOCKSTEP_UNDER_WINE" in os.environ  # the program is the Windows build
 TOLERANCE = 1e-3  # for float32 logits, relative to the largest one
 
 # Exit codes.
@@ -13,6 +15,7 @@ NOT_FOUND = 3
 CORRUPT = 4
 UNSUPPORTED = 5
 LIMIT = 6
+NETWORK = 8
 SYSTEM = 9
 NUMERIC = 10
 

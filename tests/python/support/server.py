@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import tempfile
@@ -14,11 +15,15 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.program import UNDER_WINE
+
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 RESPONSES = "/v1/responses"
 MESSAGES = "/v1/messages"
 PATIENCE_SECONDS = 120
+# Wine passes SIGINT on as Ctrl-C, and has nothing to pass SIGTERM on as.
+STOP_SIGNAL = signal.SIGINT if UNDER_WINE else signal.SIGTERM
 
 
 def user(text):
@@ -113,7 +118,7 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        self.process.send_signal(STOP_SIGNAL)
         try:
             assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
         finally:

@@ -3,7 +3,8 @@
 
 #include <atomic>
 #include <cfenv>
-#include <csignal>
+#include <cmath>
+#include <cstdlib>
 #include <thread>
 
 #include "base/atomic_file.h"
@@ -12,6 +13,7 @@
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "base/memory.h"
+#include "base/platform/system.h"
 #include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
@@ -82,13 +84,17 @@ TEST(Files, AWriteRemovesWhatKilledWritersLeftAndNothingElse) {
   const auto die_writing = [&] {
     AtomicFile file(path);
     file.write("lost");
-    std::raise(SIGKILL);
+    std::_Exit(9);
   };
   AtomicFile in_progress(path);
   in_progress.write("last");
   for (const char* other : {"b.0123abcd.part", "a.part", "a.notes123.part", "a.0123abcd.part.txt"})
     folder.write(other, "mine");
-  EXPECT_EXIT(die_writing(), testing::KilledBySignal(SIGKILL), "");
+  if (kIsWindows) {  // where a death test starts afresh, in another folder
+    folder.write("a.0123abcd.part", "lost");
+  } else {
+    EXPECT_EXIT(die_writing(), testing::ExitedWithCode(9), "");
+  }
   EXPECT_EQ(names_in(folder.path()).size(), 6);
 
   AtomicFile(path).write("abandoned");
@@ -96,11 +102,6 @@ TEST(Files, AWriteRemovesWhatKilledWritersLeftAndNothingElse) {
   in_progress.commit();
   EXPECT_EQ(read_text_file(path, 100), "last");
   EXPECT_EQ(names_in(folder.path()).size(), 5);
-}
-
-TEST(Files, AFullDiskIsReported) {
-  EXPECT_TRUE(
-      raises(ErrorKind::kSystem, "No space left", [] { AtomicFile("/dev/full").write("x"); }));
 }
 
 TEST(Json, OnlyBracketsOutsideStringsCountTowardsTheDepth) {
@@ -113,6 +114,25 @@ TEST(Memory, IsZeroedAndAlignedForHugePages) {
   const Memory memory(3'000'001, Memory::Pages::kHuge);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(memory.data()) % (2 << 20), 0);
   EXPECT_EQ(memory.data()[3'000'000], std::byte{0});
+}
+
+TEST(Memory, DiscardedPagesReadAsZerosAndTheirNeighboursStay) {
+  constexpr size_t kPart = 1 << 16;
+  const Memory memory(3 * kPart);
+  memory.poison();
+  discard_memory(memory.data() + kPart - 1, kPart + 2);
+  EXPECT_EQ(std::count(memory.data(), memory.data() + 3 * kPart, std::byte{0}), kPart);
+  EXPECT_EQ(memory.data()[kPart], std::byte{0});
+}
+
+// Each sum is just off half-way between two floats, but lands there if it is first made a double.
+TEST(FusedMultiplyAdd, RoundsOnce) {
+  const volatile float half_way = 0x1.001p0F;  // when squared
+  EXPECT_EQ(std::fma(half_way, half_way, 0x1p-80F), 0x1.002002p0F);
+  EXPECT_EQ(std::fma(half_way, half_way, -0x1p-80F), 0x1.002p0F);
+  EXPECT_EQ(std::fma(-half_way, half_way, -0x1p-80F), -0x1.002002p0F);
+  const volatile float tiny = 0x1.000002p-75F;
+  EXPECT_EQ(std::fma(tiny, 0x1.fffffcp-76F, 0x1.000004p-127F), 0x1.000004p-127F);
 }
 
 TEST(Memory, AnImpossibleSizeIsAnError) {

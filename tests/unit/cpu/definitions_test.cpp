@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "backend/cpu/isa.h"
@@ -154,8 +155,10 @@ TEST(Rows, NormsAndActivationsAreCloseToFloat64) {
     EXPECT_NEAR(layer[i], (v - mean) / std::sqrt(mean_square - mean * mean + 0.5) * weight[i],
                 1e-6);
     EXPECT_NEAR(silu[i], v / (1 + std::exp(-v)), 2e-6);
-    EXPECT_NEAR(gelu[i], v / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v))),
-                2e-6);
+    EXPECT_NEAR(
+        gelu[i],
+        v / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v))),
+        2e-6);
   }
 }
 

@@ -58,7 +58,7 @@ TEST(Agents, AHybridComputesLittleMoreThanTheNewTokens) {
   const TinyCheckpoint tiny({.architecture = "qwen35", .context = 4096});
   const size_t snapshot = inspect_model(tiny.checkpoint, {}).state.recurrent_bytes;
   for (const size_t snapshots : {1000, 16}) {
-    Engine engine(tiny.checkpoint.path.native(),
+    Engine engine(tiny.checkpoint.path.string(),
                   {.cache_bytes = kAmpleBytes, .snapshot_bytes = snapshots * snapshot});
     const AgentTrace trace(engine);
     std::cout << "with room for " << snapshots << " snapshots: " << trace.computed

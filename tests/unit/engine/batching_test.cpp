@@ -98,7 +98,7 @@ TEST_P(Batching, CancellingAtAnyStepEmitsNothingMoreAndLeavesTheCacheRight) {
 class EngineTest : public testing::Test {
  protected:
   [[nodiscard]] Engine make_engine(const EngineOptions& options = {}) const {
-    return Engine(tiny_.checkpoint.path.native(), options);
+    return Engine(tiny_.checkpoint.path.string(), options);
   }
 
  private:
@@ -154,7 +154,7 @@ TEST_F(EngineTest, AFailureEndsOnlyItsOwnRequest) {
 
 TEST(Faults, ARowThatIsNotFiniteFailsItsRequestUnseenAndIsNeverCached) {
   const TinyCheckpoint tiny({.architecture = "gpt2", .kv_heads = 4, .broken_position = 40});
-  Engine engine(tiny.checkpoint.path.native(), {.chunk_tokens = 16});
+  Engine engine(tiny.checkpoint.path.string(), {.chunk_tokens = 16});
   const std::vector<TokenId> tokens = random_tokens(90, 1);
   for (int attempt = 0; attempt < 2; ++attempt) {
     EXPECT_TRUE(

@@ -41,7 +41,8 @@ TEST_F(CApi, KeepsTheWarningsOfOpening) {
   file[file.find("tokenizer.ggml.pre")] = 'x';
   const TempFolder folder;
   lockstep_model* unnamed = nullptr;
-  ASSERT_EQ(lockstep_open(folder.write("m.gguf", file).c_str(), nullptr, &unnamed), LOCKSTEP_OK);
+  ASSERT_EQ(lockstep_open(folder.write("m.gguf", file).string().c_str(), nullptr, &unnamed),
+            LOCKSTEP_OK);
   EXPECT_TRUE(std::string_view(lockstep_notices(unnamed)).starts_with("tokenizer.ggml.pre"));
   lockstep_close(unnamed);
 }
@@ -76,7 +77,7 @@ TEST_F(CApi, StreamsTheEnginesAnswer) {
 TEST_F(CApi, AnswersMessagesThatHaveAPicture) {
   constexpr size_t kTextWidth = 40;
   const TempFolder folder;
-  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(kTextWidth));
+  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(kTextWidth)).string();
   const char* const opening[] = {"mmproj", tower.c_str(), "threads", "1", nullptr};
   lockstep_model* viewer = nullptr;
   ASSERT_EQ(lockstep_open(kPath, opening, &viewer), LOCKSTEP_OK) << lockstep_last_error();

@@ -100,8 +100,9 @@ class HeadCountingHost final : public Host {
 TEST_P(DraftSources, RequestsShareTheDraftersStepsAndSampleSideBySide) {
   const auto head_bytes_for = [&](size_t count) {
     const auto host = std::make_shared<HeadCountingHost>();
-    Engine engine(tiny.checkpoint.path.native(),
-                  {.threads = 3, .draft = tiny.checkpoint.path, .draft_depth = 3}, {.host = host});
+    Engine engine(tiny.checkpoint.path.string(),
+                  {.threads = 3, .draft = tiny.checkpoint.path.string(), .draft_depth = 3},
+                  {.host = host});
     std::vector<Request> requests(count);
     for (size_t i = 0; i < count; ++i) {
       requests[i] = {.prompt = random_tokens(9, i),

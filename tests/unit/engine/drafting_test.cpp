@@ -60,7 +60,7 @@ TEST_P(Drafting, OneSeedGivesOneAnswerWithAGoodDrafterABadOneOrNone) {
 // A model that drafts for itself is always right, if it has the request's noise and its own state
 // has been rewound and resumed correctly.
 TEST_P(Drafting, AModelsDraftsForItselfAreAllAcceptedColdAndAfterAHit) {
-  Engine engine = make_engine({.draft = tiny.checkpoint.path, .draft_depth = 5});
+  Engine engine = make_engine({.draft = tiny.checkpoint.path.string(), .draft_depth = 5});
   std::vector<TokenId> prompt = random_tokens(70, 4);
   for (size_t turn = 0; turn < 3; ++turn) {
     const Request request = {
@@ -92,7 +92,7 @@ TEST_P(Drafting, ASmallCachePreemptsAndEndsAnAnswerWhereItWouldWithoutDrafts) {
       5 * (layout.page_bytes + layout.window_page_bytes) + 2 * layout.recurrent_bytes;
   Engine plain = make_engine({.cache_bytes = bytes, .draft = "none"});
   Engine engine =
-      make_engine({.cache_bytes = bytes, .draft = tiny.checkpoint.path, .draft_depth = 7});
+      make_engine({.cache_bytes = bytes, .draft = tiny.checkpoint.path.string(), .draft_depth = 7});
   const std::vector<Request> requests = {request_for(random_tokens(30, 8), 300),
                                          request_for(random_tokens(11, 9), 300)};
   const std::vector<Outcome> outcomes = run_together(engine, requests);
@@ -109,7 +109,7 @@ TEST(Drafters, ThatCannotWorkAreRefusedAtLoad) {
   const TinyCheckpoint tiny;
   const auto refuses = [&](std::string_view part, const EngineOptions& options) {
     return raises(ErrorKind::kInvalidArgument, part,
-                  [&] { const Engine engine(tiny.checkpoint.path.native(), options); });
+                  [&] { const Engine engine(tiny.checkpoint.path.string(), options); });
   };
   EXPECT_TRUE(refuses("no MTP head", {.draft = "mtp"}));
   EXPECT_TRUE(refuses("found 'ngarm'", {.draft = "ngarm"}));

@@ -107,7 +107,7 @@ TEST(Format, ACallerThatNeverWaitsIsToldOfEachUpdateAndOnceOfTheEnd) {
 
 TEST(Format, ARequestForAFormatNeedsATokenizer) {
   const TinyCheckpoint tiny;
-  Engine engine(tiny.checkpoint.path.native());
+  Engine engine(tiny.checkpoint.path.string());
   EXPECT_THROW(engine.submit({.prompt = {token_at(1)}, .format = Engine::json_format("{}")}),
                Error);
 }

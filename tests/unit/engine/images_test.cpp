@@ -1,6 +1,7 @@
 // Images with the prefix cache, batching, stores and sessions: equal to cold, and encoded once.
 #include <future>
 
+#include "base/platform/system.h"
 #include "support/errors.h"
 #include "support/file_changes.h"
 #include "support/noise_pixels.h"
@@ -52,8 +53,8 @@ class Images : public FamilyTest {
   }
 
   const TempFolder folder;
-  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(tiny.shape.width));
-  const std::string store = folder.path() / "store";
+  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(tiny.shape.width)).string();
+  const std::string store = (folder.path() / "store").string();
   Engine cold_viewer = make_viewer({.threads = 1, .prefix_cache = false, .draft = "none"});
 };
 
@@ -95,7 +96,8 @@ TEST_P(Images, OnePixelOrAnotherCapLeavesNoHitPastTheImagesStart) {
 TEST_P(Images, AnotherTowerOrSaltSharesNothing) {
   Request request = question_about(wide_picture(1));
   run(*std::make_unique<Engine>(make_viewer({.cache_folder = store})), request);
-  const std::string other = folder.write("other.gguf", tiny_tower_file(tiny.shape.width, 2));
+  const std::string other =
+      folder.write("other.gguf", tiny_tower_file(tiny.shape.width, 2)).string();
   Engine with_other = make_viewer({.cache_folder = store, .mmproj = other});
   EXPECT_EQ(run(with_other, request).result.tower_passes, kPictureTiles);
   EXPECT_EQ(with_other.fingerprint(), cold_viewer.fingerprint());
@@ -163,7 +165,7 @@ TEST_P(Images, BatchesChunksDraftsAndPreemptionChangeNothing) {
 
 TEST_P(Images, ASessionRestoresItsPicturesAndTheirState) {
   Request request = question_about(wide_picture(4));
-  const std::string path = folder.path() / "saved";
+  const std::string path = (folder.path() / "saved").string();
   Engine saver = make_viewer();
   request.prompt = joined(request.prompt, checked(saver, request).tokens);
   saver.save_session(path, {"[]", request.prompt, request.images});
@@ -197,7 +199,7 @@ class Towers : public testing::Test {
 
   static constexpr size_t kTextWidth = 22;
   const TempFolder folder;
-  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(kTextWidth));
+  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(kTextWidth)).string();
 };
 
 // A tile takes the tower more steps than the text takes the model.
@@ -220,6 +222,7 @@ TEST_F(Towers, LetOtherRequestsGoOnAndStopWhenCancelled) {
 }
 
 TEST_F(Towers, AFileThatChangedBeforeTheFirstImageIsRefused) {
+  if (kIsWindows) GTEST_SKIP() << "nobody can write to a model's file there";
   Engine engine = open();
   copy_over(tower);
   EXPECT_TRUE(raises(ErrorKind::kSystem, "mmproj.gguf", [&] { engine.submit(short_question()); }));

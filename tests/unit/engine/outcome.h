@@ -82,7 +82,7 @@ class FamilyTest : public testing::TestWithParam<TinyFamily> {
     options.threads = options.threads.value_or(2);
     options.cache_bytes = options.cache_bytes.value_or(kAmpleBytes);
     options.snapshot_bytes = options.snapshot_bytes.value_or(kAmpleBytes);
-    return Engine(tiny.checkpoint.path.native(), options);
+    return Engine(tiny.checkpoint.path.string(), options);
   }
 
   // Whether it equals the request run alone, in one pass, on an engine that caches nothing.

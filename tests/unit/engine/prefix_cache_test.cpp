@@ -124,7 +124,7 @@ TEST_P(PrefixCache, RowsWhoseLogitsAreWantedAreComputedEvenWhenCached) {
 TEST(LongPrompt, GivesTheSameBitsAfterEveryKindOfEviction) {
   const TinyCheckpoint tiny(
       {.architecture = "qwen35", .hidden = 32, .heads = 1, .kv_heads = 1, .context = 65536});
-  Engine engine(tiny.checkpoint.path.native(),
+  Engine engine(tiny.checkpoint.path.string(),
                 {.chunk_tokens = 8192, .cache_bytes = kAmpleBytes, .snapshot_bytes = kAmpleBytes});
   const Request request = request_for(random_tokens(49'326, 1));
   const Outcome cold = run(engine, request);

@@ -16,9 +16,6 @@ namespace {
 
 class Stores : public testing::TestWithParam<const char*> {
  protected:
-  void SetUp() override { ASSERT_NE(::mkdtemp(folder_.data()), nullptr); }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
   Engine open(const EngineOptions& options) const {
     return Engine(std::string(LOCKSTEP_FIXTURES "/gguf/") + GetParam() + ".gguf", options);
   }
@@ -41,7 +38,8 @@ class Stores : public testing::TestWithParam<const char*> {
     return values;
   }
 
-  std::string folder_ = testing::TempDir() + "lockstep-XXXXXX";
+  TempFolder temporary_;
+  std::string folder_ = temporary_.path().string();
 };
 
 TEST_P(Stores, TwoEnginesShareAFolderUnderEvictionAndCancellation) {

@@ -54,7 +54,7 @@ class WholeImages : public FamilyTest {
   }
 
   const TempFolder folder;
-  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(tiny.shape.width));
+  const std::string tower = folder.write("mmproj.gguf", tiny_tower_file(tiny.shape.width)).string();
   Engine cold_viewer = make_viewer({.threads = 1, .prefix_cache = false, .draft = "none"});
 };
 
@@ -87,7 +87,7 @@ TEST_P(WholeImages, ABranchAtAnyPositionAroundOneEqualsCold) {
 }
 
 TEST_P(WholeImages, SoDoesOneAfterARestart) {
-  const EngineOptions options = {.threads = 1, .cache_folder = folder.path() / "store"};
+  const EngineOptions options = {.threads = 1, .cache_folder = (folder.path() / "store").string()};
   std::optional<Engine> engine = make_viewer(options);
   checked(*engine, whole_image_request());
   size_t most_cached = 0;

@@ -63,7 +63,7 @@ TEST(Gguf, InconsistentHeadersAreRefused) {
   EXPECT_TRUE(
       refuses(ErrorKind::kCorrupt, "alignment", GgufWriter().whole("general.alignment", 0)));
   EXPECT_TRUE(refuses(ErrorKind::kCorrupt, "2^48",
-                      GgufWriter().tensor("t", {1ul << 40, 1ul << 40}, 0, "")));
+                      GgufWriter().tensor("t", {1ULL << 40, 1ULL << 40}, 0, "")));
   EXPECT_TRUE(refuses(ErrorKind::kCorrupt, "whole Q8_0", GgufWriter().tensor("t", {33}, 8, "")));
   EXPECT_TRUE(refuses(ErrorKind::kCorrupt, "overlaps",
                       GgufWriter().tensor("a", {9}, 0, "x").tensor("b", {1}, 0, "four")));

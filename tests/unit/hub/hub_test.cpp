@@ -76,8 +76,12 @@ TEST(HubAddress, GivesTheRepositoryRevisionFileAndFolder) {
   EXPECT_EQ(parts("hf.co/a/b:UD-Q4_K_XL"), "a/b main UD-Q4_K_XL ");
   EXPECT_EQ(parts("https://hf.co/a/b@refs/pr/2:x/m.gguf"), "a/b refs/pr/2 x/m.gguf ");
   EXPECT_EQ(parts("hf.co/a/b/tree/refs%2Fpr%2F2/Q8_0/"), "a/b refs/pr/2  Q8_0");
-  EXPECT_EQ(parts("hf.co/a/b/resolve/refs/pr/2/x/m%3A1.gguf?download=true"),
-            "a/b refs/pr/2 x/m:1.gguf ");
+  EXPECT_EQ(parts("hf.co/a/b/resolve/refs/pr/2/x/m%401.gguf?download=true"),
+            "a/b refs/pr/2 x/m@1.gguf ");
+  if (is_plain_file_name("m:1.gguf")) {  // which it is not on Windows
+    EXPECT_EQ(parts("hf.co/a/b/resolve/refs/pr/2/x/m%3A1.gguf?download=true"),
+              "a/b refs/pr/2 x/m:1.gguf ");
+  }
   EXPECT_EQ(parts("hf.co/a/b/blob/v2/original/model.safetensors"), "a/b v2  original");
   EXPECT_EQ(parts("hf.co/a/b?x=1&show_file_info=x%2Fm.gguf"), "a/b main x/m.gguf ");
 }
@@ -310,7 +314,7 @@ TEST(HubDownload, AVerifiedPartBecomesABlobAndEndsItsProgress) {
   // From `echo hello | git hash-object --stdin`.
   const RemoteFile file{"config.json", 6, "ce013625030ba8dba906f756967f9e9ca394464a"};
   std::filesystem::create_directories(cache.blob(file).parent_path());
-  std::ofstream(cache.partial_blob(file)) << "hello\n";
+  std::ofstream(cache.partial_blob(file), std::ios::binary) << "hello\n";
 
   Names reports;
   const Notice notice = [&](std::string_view line) { reports.emplace_back(line); };
@@ -318,8 +322,9 @@ TEST(HubDownload, AVerifiedPartBecomesABlobAndEndsItsProgress) {
     notice(std::string(report.label) + " " + std::to_string(report.done));
   };
   RemoteRepository remote({"a/b"}, {.endpoint = "http://never-asked.invalid"}, notice);
-  download_blob(remote, cache, "commit", file, progress, notice);
-  EXPECT_TRUE(cache.has_blob(file));
+  download_file(remote, cache, "commit", file, progress, notice);
+  EXPECT_TRUE(cache.has_file("commit", file));
+  EXPECT_EQ(cache.has_blob(file), is_symlink(cache.snapshot("commit") / file.path));
   EXPECT_EQ(reports, Names{"config.json 6"});
   EXPECT_TRUE(raises(ErrorKind::kSystem, "free some space", [&] {
     cache.check_space(Listing(1000, {"large", kMaxFileBytes, "0"}));

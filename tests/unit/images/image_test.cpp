@@ -34,8 +34,9 @@ TEST(Image, PixelsSurviveAFileAndADataUrl) {
   const Image image = noise_image();
   const TempFolder folder;
   EXPECT_TRUE(image.data_url().starts_with("data:image/png;base64,iVBOR"));
-  for (const Image& copy : {image, Image::from_file(folder.write("a.jpg", image.file_bytes())),
-                            image_from_data_url(image.data_url())}) {
+  for (const Image& copy :
+       {image, Image::from_file(folder.write("a.jpg", image.file_bytes()).string()),
+        image_from_data_url(image.data_url())}) {
     EXPECT_EQ(copy.width(), 13);
     EXPECT_EQ(copy.height(), 9);
     EXPECT_EQ(copy.pixels(), noise_pixels({13, 9}).rgb);
@@ -99,8 +100,8 @@ TEST(Image, OtherFormatsAreUnsupported) {
 
 TEST(Image, AFilesErrorsNameIt) {
   const TempFolder folder;
-  const auto refuses = [](ErrorKind kind, const std::string& path) {
-    return raises(kind, path, [&] { Image::from_file(path); });
+  const auto refuses = [](ErrorKind kind, const std::filesystem::path& path) {
+    return raises(kind, path.string(), [&] { Image::from_file(path.string()); });
   };
   EXPECT_TRUE(refuses(ErrorKind::kNotFound, folder.path() / "missing.png"));
   EXPECT_TRUE(refuses(ErrorKind::kUnsupported, folder.write("a.gif", "GIF89a")));

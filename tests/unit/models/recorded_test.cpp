@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "backend/cpu/cpu_backend.h"
@@ -94,8 +95,10 @@ class Reference {
     const Vector gate = is_gpt2_ ? up : linear(block + "ffn_gate", x);
     for (size_t i = 0; i < up.size(); ++i) {
       const double g = gate[i];
-      up[i] *= is_gpt2_ ? (1 + std::tanh(std::sqrt(2 / M_PI) * (g + 0.044715 * g * g * g))) / 2
-                        : g / (1 + std::exp(-g));
+      up[i] *=
+          is_gpt2_
+              ? (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (g + 0.044715 * g * g * g))) / 2
+              : g / (1 + std::exp(-g));
     }
     return up;
   }

@@ -17,6 +17,28 @@ std::atomic<bool> keeps_failing = false;
 thread_local bool is_spared = false;
 thread_local size_t bytes_handled = 0;
 
+#ifdef _WIN32
+void* take_block(size_t bytes, size_t boundary) { return ::_aligned_malloc(bytes, boundary); }
+
+size_t free_block(void* memory) {
+  const size_t bytes =
+      memory != nullptr ? ::_aligned_msize(memory, alignof(std::max_align_t), 0) : 0;
+  ::_aligned_free(memory);
+  return bytes;
+}
+#else
+void* take_block(size_t bytes, size_t boundary) {
+  void* memory = nullptr;
+  return ::posix_memalign(&memory, boundary, bytes) == 0 ? memory : nullptr;
+}
+
+size_t free_block(void* memory) {
+  const size_t bytes = ::malloc_usable_size(memory);
+  std::free(memory);
+  return bytes;
+}
+#endif
+
 void* try_to_allocate(size_t bytes, std::align_val_t alignment = {}) {
   if (!is_spared) {
     const size_t first = first_failure;
@@ -24,9 +46,8 @@ void* try_to_allocate(size_t bytes, std::align_val_t alignment = {}) {
     if (number == first || (number > first && keeps_failing)) return nullptr;
   }
   bytes_handled += bytes;
-  void* memory = nullptr;
   const size_t boundary = std::max(static_cast<size_t>(alignment), alignof(std::max_align_t));
-  return ::posix_memalign(&memory, boundary, std::max<size_t>(bytes, 1)) == 0 ? memory : nullptr;
+  return take_block(std::max<size_t>(bytes, 1), boundary);
 }
 
 void* allocate(size_t bytes, std::align_val_t alignment = {}) {
@@ -35,10 +56,7 @@ void* allocate(size_t bytes, std::align_val_t alignment = {}) {
   return memory;
 }
 
-void deallocate(void* memory) {
-  bytes_handled += ::malloc_usable_size(memory);
-  std::free(memory);
-}
+void deallocate(void* memory) { bytes_handled += free_block(memory); }
 
 }  // namespace
 

@@ -2,18 +2,14 @@
 #pragma once
 
 #include <fmt/core.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <future>
 #include <string>
 #include <thread>
 
 #include "base/error.h"
 #include "server/http/http_server.h"
+#include "support/system_calls.h"
 
 namespace lockstep {
 
@@ -33,7 +29,7 @@ class LoopbackServer {
     port_ = announced.get();
   }
   // It waits for the requests in hand, so one that has got stuck hangs the test.
-  ~LoopbackServer() { ::kill(::getpid(), SIGTERM); }
+  ~LoopbackServer() { send_termination_signal(); }
 
   [[nodiscard]] uint16_t port() const { return port_; }
 
@@ -52,31 +48,17 @@ struct HttpReply {
 // Sends one request, which is a POST if it has a body.
 class LoopbackClient {
  public:
-  LoopbackClient(const LoopbackServer& server, std::string_view path, std::string_view body = {}) {
-    const timeval patience = {.tv_sec = 120};
-    ::setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    const sockaddr_in address = {AF_INET, htons(server.port()), {htonl(INADDR_LOOPBACK)}};
-    LOCKSTEP_CHECK(
-        ::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
-    const std::string request =
-        fmt::format("{} {} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
-                    body.empty() ? "GET" : "POST", path, body.size(), body);
-    ::send(socket_, request.data(), request.size(), MSG_NOSIGNAL);
+  LoopbackClient(const LoopbackServer& server, std::string_view path, std::string_view body = {})
+      : socket_(server.port()) {
+    socket_.send(fmt::format("{} {} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
+                             body.empty() ? "GET" : "POST", path, body.size(), body));
   }
-  LoopbackClient(const LoopbackClient&) = delete;
-  LoopbackClient& operator=(const LoopbackClient&) = delete;
-  ~LoopbackClient() { ::close(socket_); }
 
   // Reads until the server closes the connection.
   [[nodiscard]] HttpReply reply() const {
-    std::string text;
-    std::array<char, 1 << 16> block;
-    ssize_t bytes = 0;
-    while ((bytes = ::recv(socket_, block.data(), block.size(), 0)) > 0)
-      text.append(block.data(), bytes);
-    const bool has_hung = bytes < 0 && errno == EAGAIN;
-    LOCKSTEP_CHECK(!has_hung);
-    return parse(text);
+    const std::optional<std::string> text = socket_.receive();
+    LOCKSTEP_CHECK(text.has_value());
+    return parse(*text);
   }
 
  private:
@@ -100,7 +82,7 @@ class LoopbackClient {
     return reply;
   }
 
-  int socket_ = ::socket(AF_INET, SOCK_STREAM, 0);
+  LoopbackSocket socket_;
 };
 
 }  // namespace lockstep

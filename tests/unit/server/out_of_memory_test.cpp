@@ -99,9 +99,9 @@ class OutOfMemory : public testing::TestWithParam<RequestKind> {
     EngineOptions options = {.threads = 1, .context_tokens = 128, .cache_bytes = 1 << 20};
     if (!GetParam().is_hybrid) return Engine(LOCKSTEP_FIXTURES "/caller", options);
     options.snapshot_bytes = 1 << 18;
-    options.cache_folder = store_.path();
+    options.cache_folder = store_.path().string();
     options.cache_folder_bytes = 1 << 20;
-    return Engine(hybrid_.checkpoint.path.native(), options);
+    return Engine(hybrid_.checkpoint.path.string(), options);
   }
 
   TinyCheckpoint hybrid_{{.architecture = "qwen35"}};
@@ -169,8 +169,8 @@ TEST(OutOfMemoryAtIntake, EveryRequestThatArrivedTogetherEnds) {
   constexpr size_t kAllocations = 40;  // more than the intake of three requests makes
   const TinyCheckpoint tiny({.architecture = "gpt2"});
   const TempFolder store;
-  Engine engine(tiny.checkpoint.path.native(),
-                {.threads = 1, .cache_bytes = 1 << 20, .cache_folder = store.path()});
+  Engine engine(tiny.checkpoint.path.string(),
+                {.threads = 1, .cache_bytes = 1 << 20, .cache_folder = store.path().string()});
   const Request request = {.prompt = random_tokens(40, 1), .stop = {.max_tokens = 1}};
   size_t failures = 0;
   for (size_t number = 0; number < kAllocations; ++number) {

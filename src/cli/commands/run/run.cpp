@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/platform/standard_input.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/run/answers.h"
 #include "cli/commands/run/chat.h"

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/json_value.h"
 #include "base/platform/signals.h"
-#include "base/platform/system.h"
+#include "base/platform/terminal.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/word_wrapper.h"
 

@@ -24,17 +24,14 @@ struct Decimal {
   std::string fraction;  // without zeros at its end
 };
 
-Decimal integer_decimal(Number magnitude) {
-  return {std::to_string(static_cast<uint64_t>(magnitude)), ""};
-}
+Decimal integer_decimal(Number magnitude) { return {std::to_string(magnitude.to_unsigned()), ""}; }
 
 // The shortest text that rounds to `magnitude`. Rounding keeps order, so it bounds texts as well.
 Decimal shortest_decimal(Number magnitude) {
   std::array<char, 400> buffer{};
-  const char* end =
-      std::to_chars(buffer.data(), buffer.data() + buffer.size(),
-                    std::abs(static_cast<double>(magnitude)), std::chars_format::fixed)
-          .ptr;
+  const char* end = std::to_chars(buffer.data(), buffer.data() + buffer.size(),
+                                  std::abs(magnitude.nearest_double()), std::chars_format::fixed)
+                        .ptr;
   const std::string text(buffer.data(), end - buffer.data());
   const size_t point = std::min(text.find('.'), text.size());
   return {text.substr(0, point), text.substr(std::min(point + 1, text.size()))};
@@ -58,9 +55,9 @@ bool divides_with_zeros(uint64_t remainder, size_t zeros, uint64_t divisor) {
 
 // Multiples are judged as decimals, as people write them: no double is a multiple of 0.01.
 bool is_multiple(Number number, const Multiple& multiple) {
-  if (multiple.decimals == 0) return std::fmod(number, static_cast<Number>(multiple.digits)) == 0;
-  const Number magnitude = std::abs(number);
-  const Decimal decimal = magnitude == std::floor(magnitude) && magnitude <= kLargestInteger
+  if (multiple.decimals == 0) return number.is_multiple_of(multiple.digits);
+  const Number magnitude = number.magnitude();
+  const Decimal decimal = magnitude.is_whole() && magnitude <= kLargestInteger
                               ? integer_decimal(magnitude)
                               : shortest_decimal(magnitude);
   uint64_t remainder = 0;
@@ -192,7 +189,7 @@ Automaton signed_spellings(Number low, Number high, Multiple multiple, bool has_
 
 // The nearest double that `bound` allows. `inwards` is 1 for a lower bound and -1 for an upper one.
 Number allowed_double(const Bound& bound, double inwards) {
-  const auto value = static_cast<double>(bound.value);
+  const double value = bound.value.nearest_double();
   return bound.is_exclusive ? std::nextafter(value, inwards * HUGE_VAL) : value;
 }
 
@@ -239,7 +236,8 @@ bool NumberRange::is_empty() const {
 }
 
 bool NumberRange::is_everything() const {
-  return std::isinf(low.value) && std::isinf(high.value) && !multiple;
+  return std::isinf(low.value.nearest_double()) && std::isinf(high.value.nearest_double()) &&
+         !multiple;
 }
 
 Automaton number_spellings(const NumberRange& range, Budget& budget) {
@@ -247,8 +245,8 @@ Automaton number_spellings(const NumberRange& range, Budget& budget) {
   if (range.is_everything())
     return compile_pattern(R"(^-?(0|[1-9]\d{0,19})(\.\d{1,20})?([eE][+-]?\d{1,2})?$)", budget);
   const auto& [low, high, multiple] = range;
-  const Number least = low.is_exclusive ? std::floor(low.value) + 1 : std::ceil(low.value);
-  const Number most = high.is_exclusive ? std::ceil(high.value) - 1 : std::floor(high.value);
+  const Number least = low.is_exclusive ? low.value.floor().plus(1) : low.value.ceil();
+  const Number most = high.is_exclusive ? high.value.ceil().plus(-1) : high.value.floor();
   Automaton integers =
       signed_spellings(std::max(least, kSmallestInteger), std::min(most, kLargestInteger),
                        multiple.value_or(Multiple()), false, budget);
@@ -267,14 +265,14 @@ Automaton comparable_spellings(const NumberRange& range, Budget& budget) {
 }
 
 std::vector<std::string> spellings_of(Number value, bool is_comparable) {
-  if (value != std::floor(value) || value < -0x1p63L || value >= 0x1p64L) {
-    if (!is_comparable) return {fmt::format("{}", static_cast<double>(value))};
+  if (!value.is_whole() || value < -0x1p63 || value >= 0x1p64) {
+    if (!is_comparable) return {fmt::format("{}", value.nearest_double())};
     const auto [whole, fraction] = shortest_decimal(value);
     return {fmt::format("{}{}.{:0<1}", value < 0 ? "-" : "", whole, fraction)};
   }
-  const std::string whole = value < 0 ? std::to_string(static_cast<int64_t>(value))
-                                      : std::to_string(static_cast<uint64_t>(value));
-  if (std::abs(value) > 0x1p53L) return {whole};
+  const std::string whole =
+      fmt::format("{}{}", value < 0 ? "-" : "", value.magnitude().to_unsigned());
+  if (value.magnitude() > 0x1p53) return {whole};
   return {whole, whole + ".0"};
 }
 

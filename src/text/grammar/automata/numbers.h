@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "text/grammar/automata/automaton.h"
+#include "text/grammar/automata/exact_number.h"
 
 namespace lockstep::grammar {
-
-// Holds every double and every 64-bit integer exactly.
-using Number = long double;
-static_assert(std::numeric_limits<Number>::digits >= 64);
 
 struct Bound {
   Number value;
@@ -29,8 +26,8 @@ struct Multiple {
 };
 
 struct NumberRange {
-  Bound low = {-std::numeric_limits<Number>::infinity()};
-  Bound high = {std::numeric_limits<Number>::infinity()};
+  Bound low = {-std::numeric_limits<double>::infinity()};
+  Bound high = {std::numeric_limits<double>::infinity()};
   std::optional<Multiple> multiple;
 
   void narrow(const NumberRange& other);

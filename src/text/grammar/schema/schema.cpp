@@ -35,14 +35,14 @@ const std::string& string_in(const Json& value) {
 
 Number number_in(const Json& value) {
   expect_json(value.is_number(), "a number", value);
-  return value.get<Number>();
+  if (value.is_number_float()) return value.get<double>();
+  return value.is_number_unsigned() ? Number(value.get<uint64_t>()) : Number(value.get<int64_t>());
 }
 
 uint32_t count_in(const Json& value) {
   const Number count = number_in(value);
-  expect_json(count >= 0 && count == std::floor(count), "a whole number that is not negative",
-              value);
-  return static_cast<uint32_t>(std::min<Number>(count, kUnbounded - 1));
+  expect_json(count >= 0 && count.is_whole(), "a whole number that is not negative", value);
+  return static_cast<uint32_t>(std::min<Number>(count, kUnbounded - 1).to_unsigned());
 }
 
 Types type_named(const Json& value) {
@@ -147,7 +147,7 @@ class Schema::Reader {
       target.strings->insert(string_in(value));
     } else if (value.is_number() && target.numbers) {
       const Number number = number_in(value);
-      target.types |= number == std::floor(number) ? kInteger : kFraction;
+      target.types |= number.is_whole() ? kInteger : kFraction;
       target.numbers->insert(number);
     } else {
       target.types |= value.is_null() ? kNull : value.get<bool>() ? kTrue : kFalse;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/platform/system.h"
 #include "text/jinja/builtins/builtin.h"
+#include "text/jinja/builtins/time_format.h"
 #include "text/jinja/values/access.h"
 #include "text/jinja/values/printing.h"
 #include "text/jinja/values/string_algorithms.h"
@@ -67,22 +68,27 @@ Value raise_exception(const Call& call) {
        end < message.as_text().size() ? "..." : "");
 }
 
-std::tm calendar_time(std::optional<int64_t> pinned_seconds) {
-  const std::time_t seconds = pinned_seconds ? *pinned_seconds : std::time(nullptr);
-  const std::optional<std::tm> time = to_calendar_time(seconds, pinned_seconds.has_value());
-  if (!time || time->tm_year < 1 - 1900 || time->tm_year > 9999 - 1900) {
+// A pinned time is in UTC, and the present one in the local zone.
+std::chrono::local_seconds calendar_time(std::optional<int64_t> pinned_seconds) {
+  using namespace std::chrono;
+  const local_seconds time(seconds(pinned_seconds.value_or(std::time(nullptr))));
+  if (time < local_days(1y / 1 / 1) || time >= local_days(10000y / 1 / 1)) {
     fail(ErrorKind::kInvalidArgument, "expected a time in the years 1 to 9999, found {} s",
-         seconds);
+         time.time_since_epoch().count());
   }
-  return *time;
+  const std::optional<std::tm> here =
+      pinned_seconds ? std::nullopt : local_time(time.time_since_epoch().count());
+  if (!here) return time;
+  return local_days(year(here->tm_year + 1900) / (here->tm_mon + 1) / here->tm_mday) +
+         hours(here->tm_hour) + minutes(here->tm_min) + seconds(here->tm_sec);
 }
 
-// Directives go to strftime one by one, so that the rest of the pattern keeps its marks.
+// Directives are formatted one by one, so that the rest of the pattern keeps its marks.
 Value strftime_now(const Call& call) {
   constexpr size_t kDirectiveSteps = 64;
   const Text& pattern = call.text(0);
   const std::string_view bytes = pattern.bytes();
-  const std::tm time = calendar_time(call.runtime.now_seconds);
+  const std::chrono::local_seconds time = calendar_time(call.runtime.now_seconds);
 
   Text result(call.budget);
   for (size_t offset = 0;;) {
@@ -91,19 +97,12 @@ Value strftime_now(const Call& call) {
     result.append(pattern, offset, begin);
     if (begin == bytes.size()) return Value(std::move(result));
     const size_t letter = bytes.find_first_not_of("-_0^", begin + 1);
-    if (letter == kNotFound || letter > begin + 2 ||
-        std::string_view("aAbBcCdDeFfGgHhIjklMmnPpRrSTtUuVWwXxYyZz%").find(bytes[letter]) ==
-            kNotFound) {
-      fail_unknown("time format", bytes.substr(begin));
-    }
+    const std::optional<std::string> field =
+        letter > begin + 2 ? std::nullopt
+                           : format_time(bytes.substr(begin + 1, letter - begin), time);
+    if (!field) fail_unknown("time format", bytes.substr(begin));
     offset = letter + 1;
-    std::string field;
-    if (bytes[letter] == 'f') {
-      field = "000000";
-    } else if (bytes[letter] != 'z' && bytes[letter] != 'Z') {  // datetime.now() has no zone
-      field = format_time(std::string(bytes.substr(begin, offset - begin)), time);
-    }
-    result.append(field, pattern.origin_at(begin));
+    result.append(*field, pattern.origin_at(begin));
   }
 }
 

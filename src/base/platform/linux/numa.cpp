@@ -1,4 +1,4 @@
-#include "base/platform/numa.h"
+#include "base/platform/linux/numa.h"
 
 #include <fmt/core.h>
 #include <linux/mempolicy.h>

@@ -5,12 +5,9 @@
 
 #include <cerrno>
 #include <cstdint>
-#include <cstdlib>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/platform/cpu.h"
-#include "base/platform/numa.h"
+#include "base/platform/posix/kernel.h"
 
 namespace lockstep {
 
@@ -32,10 +29,7 @@ Memory::Memory(size_t bytes, Pages pages) : size_(bytes) {
   data_ = static_cast<std::byte*>(mapping) + before;
   if (before > 0) ::munmap(mapping, before);
   if (slack > before) ::munmap(data() + kept, slack - before);
-  ::madvise(data_, kept, pages == Pages::kHuge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-  if (pages != Pages::kHuge) return;
-  if (const std::set<size_t> nodes = nodes_of(allowed_cpus()); nodes.size() > 1)
-    interleave_memory(data_, kept, nodes);
+  advise_kernel(data_, kept, pages);
 }
 
 Memory::~Memory() {
@@ -46,17 +40,7 @@ void discard_memory(std::byte* data, size_t bytes) {
   const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
   const auto address = reinterpret_cast<uintptr_t>(data);
   const size_t before = round_up(address, page) - address;
-  if (bytes >= before + page)
-    ::madvise(data + before, (bytes - before) / page * page, MADV_DONTNEED);
-}
-
-// This reads /proc because getrusage() would include what the parent process held when it forked.
-size_t peak_resident_bytes() {
-  constexpr std::string_view kField = "VmHWM:";
-  const std::string status = read_text_file("/proc/self/status", 1 << 20);
-  const size_t at = status.find(kField);
-  if (at == std::string::npos) return 0;
-  return std::strtoull(status.c_str() + at + kField.size(), nullptr, 10) * 1024;
+  if (bytes >= before + page) drop_pages(data + before, (bytes - before) / page * page);
 }
 
 }  // namespace lockstep

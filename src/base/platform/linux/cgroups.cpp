@@ -1,4 +1,4 @@
-#include "base/platform/cgroups.h"
+#include "base/platform/linux/cgroups.h"
 
 #include <fmt/core.h>
 

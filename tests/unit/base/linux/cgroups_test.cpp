@@ -1,8 +1,8 @@
 // The limits on memory and CPU time, read from made-up trees of cgroups.
 #include <gtest/gtest.h>
 
-#include "base/host_memory.h"
-#include "base/platform/cpu.h"
+#include "base/platform/linux/cores.h"
+#include "base/platform/linux/host_memory.h"
 #include "support/temp_folder.h"
 
 namespace lockstep {

@@ -1,4 +1,4 @@
-#include "base/host_memory.h"
+#include "base/platform/linux/host_memory.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,7 +9,9 @@
 #include <optional>
 #include <string>
 
-#include "base/platform/cgroups.h"
+#include "base/host_memory.h"
+#include "base/memory.h"
+#include "base/platform/linux/cgroups.h"
 
 namespace lockstep {
 namespace {
@@ -71,6 +73,13 @@ size_t available_memory_bytes(const fs::path& root) {
         std::min(available, room_in(group.folder, group.is_version_2 ? kVersion2 : kVersion1));
   }
   return available;
+}
+
+size_t available_memory_bytes() { return available_memory_bytes("/"); }
+
+// getrusage() would include what the parent process held when it forked.
+size_t peak_resident_bytes() {
+  return read_number("/proc/self/status", "VmHWM:").value_or(0) * 1024;
 }
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <cstdio>
 #include <ctime>
 #include <memory>
 
@@ -33,22 +34,21 @@ struct stat status_of(int descriptor, const std::filesystem::path& path) {
   return status;
 }
 
-std::string read_to_end(int descriptor, std::string_view name, size_t max_bytes) {
-  std::string bytes;
-  std::array<char, 1 << 16> buffer;
-  for (;;) {
-    const ssize_t count = ::read(descriptor, buffer.data(), buffer.size());
-    if (count == 0) return bytes;
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_system(errno, "read", name);
-    bytes.append(buffer.data(), static_cast<size_t>(count));
-    if (bytes.size() > max_bytes) {
-      fail(ErrorKind::kLimit, "{} is larger than the limit of {} bytes", name, max_bytes);
-    }
-  }
-}
+#ifdef __APPLE__
+timespec modified_time(const struct stat& status) { return status.st_mtimespec; }
+timespec changed_time(const struct stat& status) { return status.st_ctimespec; }
+#else
+timespec modified_time(const struct stat& status) { return status.st_mtim; }
+timespec changed_time(const struct stat& status) { return status.st_ctim; }
+#endif
 
 }  // namespace
+
+File File::standard_input() {
+  const int descriptor = ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) fail_system(errno, "read", "standard input");
+  return {descriptor, "standard input"};
+}
 
 File::File(const std::filesystem::path& path, Open mode, const std::filesystem::path& name,
            Readers readers)
@@ -72,17 +72,17 @@ FileStamp File::stamp() const {
   const struct stat status = status_of(descriptor_, path_);
   return {static_cast<size_t>(status.st_size),
           status.st_nlink,
-          {status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-          {status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
+          {modified_time(status).tv_sec, modified_time(status).tv_nsec},
+          {changed_time(status).tv_sec, changed_time(status).tv_nsec}};
 }
 
 std::string File::identity() const {
   constexpr time_t kCoarsestClockSeconds = 2;
   const struct stat status = status_of(descriptor_, path_);
-  if (status.st_ctim.tv_sec + kCoarsestClockSeconds >= std::time(nullptr)) return {};
+  if (changed_time(status).tv_sec + kCoarsestClockSeconds >= std::time(nullptr)) return {};
   return fmt::format("{}-{}-{}-{}.{}-{}.{}", status.st_dev, status.st_ino, status.st_size,
-                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
-                     status.st_ctim.tv_nsec);
+                     modified_time(status).tv_sec, modified_time(status).tv_nsec,
+                     changed_time(status).tv_sec, changed_time(status).tv_nsec);
 }
 
 bool File::is_still_linked() const {
@@ -106,8 +106,12 @@ std::string File::read_at(size_t offset, size_t count) const {
   return bytes;
 }
 
-std::string File::read_all(size_t max_bytes) const {
-  return read_to_end(descriptor_, path_.native(), max_bytes);
+size_t File::read_some(std::span<char> bytes) const {
+  for (;;) {
+    const ssize_t count = ::read(descriptor_, bytes.data(), bytes.size());
+    if (count >= 0) return static_cast<size_t>(count);
+    if (errno != EINTR) fail_system(errno, "read", path_.native());
+  }
 }
 
 void File::write(std::string_view bytes) {
@@ -125,6 +129,11 @@ void File::rewind() {
 
 void File::truncate() {
   if (::ftruncate(descriptor_, 0) != 0) fail_system(errno, "truncate", path_.native());
+}
+
+void File::extend_sparsely(size_t bytes) {
+  if (::ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0)
+    fail_system(errno, "extend", path_.native());
 }
 
 void File::sync() {
@@ -147,10 +156,6 @@ void File::mark_in_use() {
 // The lock is a shared one, since NFS gives no other to a file that is open only for reading.
 bool File::claim_if_unused() { return ::flock(descriptor_, LOCK_SH | LOCK_NB) == 0; }
 
-std::string read_standard_input(size_t max_bytes) {
-  return read_to_end(STDIN_FILENO, "standard input", max_bytes);
-}
-
 // libstdc++'s directory_iterator ends the process if it runs out of memory.
 std::vector<std::string> names_in(const std::filesystem::path& folder) {
   std::vector<std::string> names;
@@ -163,15 +168,21 @@ std::vector<std::string> names_in(const std::filesystem::path& folder) {
   return names;
 }
 
+bool is_special_file(const std::filesystem::path& path) {
+  struct stat status {};
+  return ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+}
+
 std::optional<FileStatus> own_file_status(const std::filesystem::path& path) {
   struct stat status {};
   if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_uid != ::geteuid())
     return std::nullopt;
-  const auto time = std::chrono::seconds(status.st_mtim.tv_sec) +
-                    std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  const auto time = std::chrono::seconds(modified_time(status).tv_sec) +
+                    std::chrono::nanoseconds(modified_time(status).tv_nsec);
+  using Clock = std::chrono::system_clock;
   return FileStatus{static_cast<size_t>(status.st_size),
-                    std::chrono::system_clock::time_point(time)};
+                    Clock::time_point(std::chrono::floor<Clock::duration>(time))};
 }
 
 void set_modified_time(const std::filesystem::path& path,
@@ -192,6 +203,15 @@ std::string make_temporary_folder(const std::string& name_prefix) {
   std::string path = std::filesystem::temp_directory_path() / (name_prefix + "XXXXXX");
   if (::mkdtemp(path.data()) == nullptr) fail_system(errno, "create", path);
   return path;
+}
+
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail_system(errno, "write", to.native());
+}
+
+bool is_plain_file_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." &&
+         name.find_first_of(std::string_view("/\0", 2)) == name.npos;
 }
 
 bool is_out_of_space(int error_number) { return error_number == ENOSPC || error_number == EDQUOT; }

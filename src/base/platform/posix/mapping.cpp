@@ -1,7 +1,6 @@
 #include "base/platform/mapping.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/platform/posix/kernel.h"
 #include "base/platform/signals.h"
 
 namespace lockstep {
@@ -43,6 +43,15 @@ class HandlerLock {
 HandlerLock handler_lock;
 Mapping* first_mapping = nullptr;
 struct sigaction displaced_action {};
+
+// As opposed to a signal that was merely sent, by a process or as an early warning.
+bool was_caused_by_access(const siginfo_t& info) {
+#ifdef __linux__
+  return info.si_code > 0 && info.si_code != BUS_MCEERR_AO;
+#else
+  return info.si_code >= BUS_ADRALN && info.si_code <= BUS_OBJERR;
+#endif
+}
 
 // Gives SIGBUS back to the handler that had it. That one may pass the signal on to ours, which then
 // ends the process instead of going round in a circle.
@@ -83,7 +92,7 @@ void Mapping::catch_faults() {
   ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
   ours.sa_sigaction = [](int, siginfo_t* info, void*) {
     const int error_number = errno;
-    const bool is_fault = info->si_code > 0 && info->si_code != BUS_MCEERR_AO;  // not merely sent
+    const bool is_fault = was_caused_by_access(*info);
     if (!is_fault || !replace_with_zeros(info->si_addr)) pass_on_bus_error(is_fault);
     errno = error_number;
   };
@@ -96,16 +105,13 @@ void Mapping::catch_faults() {
   if (current.sa_sigaction != ours.sa_sigaction) displaced_action = current;
 }
 
-// The system call is made directly, since a library that wraps mmap() may not be safe in a handler.
 bool Mapping::replace_with_zeros(const void* address) {
   const std::lock_guard lock(handler_lock);
   for (Mapping* mapping = first_mapping; mapping != nullptr; mapping = mapping->next_) {
     const std::string_view bytes = mapping->bytes_;
     const auto start = reinterpret_cast<uintptr_t>(bytes.data());
     if (reinterpret_cast<uintptr_t>(address) - start >= bytes.size()) continue;
-    return mapping->is_lost_.exchange(true) ||
-           ::syscall(SYS_mmap, start, bytes.size(), long{PROT_READ},
-                     long{MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED}, -1L, 0L) != -1;
+    return mapping->is_lost_.exchange(true) || map_zeros_over(bytes.data(), bytes.size());
   }
   return false;
 }

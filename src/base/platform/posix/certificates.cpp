@@ -9,7 +9,7 @@ std::string system_certificate_file() {
                            "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora and RHEL
                            "/etc/pki/tls/certs/ca-bundle.crt",  // older relatives of those
                            "/etc/ssl/ca-bundle.pem",            // SUSE
-                           "/etc/ssl/cert.pem"}) {
+                           "/etc/ssl/cert.pem"}) {              // Alpine and macOS
     if (::access(path, R_OK) == 0) return path;
   }
   return {};
