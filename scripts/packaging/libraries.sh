@@ -46,16 +46,18 @@ with_configure() {
 }
 
 build_zlib() {
-  CFLAGS="-O2 -fPIC" ./configure --static --prefix="$prefix"
+  CFLAGS="$CFLAGS -O2 -fPIC" ./configure --static --prefix="$prefix"
   make -j "$(nproc)" install
 }
 
 # A distribution's openssl.cnf is written for its own version and modules, so it is not read.
 build_openssl() {
   local -A platforms=([linux]=linux-$machine [windows]=mingw64 [macos]=darwin64-arm64)
+  local extra=()
+  if [[ $system == macos ]]; then extra=(-DOPENSSL_NO_APPLE_CRYPTO_RANDOM); fi # zig lacks its header
   ./Configure "${platforms[$system]}" --prefix="$prefix" --libdir=lib --openssldir=/etc/ssl -O2 -fPIC \
     no-shared no-module no-dso no-tests no-autoload-config no-engine no-legacy no-cmp no-cms no-ct \
-    no-dtls no-srp no-ts no-ui-console
+    no-dtls no-srp no-ts no-ui-console "${extra[@]}"
   make -j "$(nproc)" build_libs
   make install_dev
 }
