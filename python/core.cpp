@@ -13,9 +13,11 @@
 #include <limits>
 #include <tuple>
 
+#include "base/json_value.h"
 #include "binding.h"
 #include "library/flags/flags.h"
 #include "library/named_settings.h"
+#include "library/receipt_json.h"
 #include "library/status.h"
 #include "lockstep/attention.h"
 #include "lockstep/forward.h"
@@ -32,6 +34,7 @@ using PyEngine = OfProcess<Engine>;
 struct Answer {
   OfProcess<Generation> generation;
   ReplyReader reader;
+  bool has_receipt;
 };
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -39,9 +42,9 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error&) {
     const Failure failure = current_failure();
-    const nb::object type =
-        nb::module_::import_("lockstep.errors").attr("BY_STATUS")[nb::int_(failure.status)];
-    PyErr_SetObject(type.ptr(), lenient_text(failure.message).ptr());
+    const nb::object error = nb::module_::import_("lockstep._messages")
+                                 .attr("error_of")(failure.status, lenient_text(failure.message));
+    PyErr_SetObject(error.type().ptr(), error.ptr());
   }
 }
 
@@ -165,10 +168,22 @@ nb::object run_attention(const HeadArray& queries, const HeadArray& keys, const 
 }
 
 Request chat_request(const PyEngine& engine, const std::string& messages, const std::string& tools,
-                     const std::string& variables, const std::string& schema, int tool_choice) {
-  return engine->chat_request(
-      {.messages_json = messages, .tools_json = tools, .variables_json = variables},
-      {.schema_json = schema, .tool_choice = static_cast<ToolChoice>(tool_choice)});
+                     const std::string& variables, const std::string& schema, int tool_choice,
+                     std::vector<std::string> allowed_tools, const std::string& prefill,
+                     std::optional<int64_t> seconds, bool adds_generation_prompt) {
+  ChatRequest chat = {messages, tools, variables, adds_generation_prompt};
+  if (seconds) chat.now = std::chrono::sys_seconds(std::chrono::seconds(*seconds));
+  return engine->chat_request(chat, {.schema_json = schema,
+                                     .tool_choice = static_cast<ToolChoice>(tool_choice),
+                                     .allowed_tools = std::move(allowed_tools),
+                                     .prefill = prefill});
+}
+
+std::vector<std::string> verify(const PyEngine& engine, const std::vector<Receipt>& receipts) {
+  std::vector<std::string> verdicts;
+  for (const Verdict& verdict : engine->verify(receipts, raise_signals))
+    verdicts.push_back(json_text(json_of(verdict)));
+  return verdicts;
 }
 
 void save_session(const PyEngine& engine, const nb::bytes& name, const std::string& messages,
@@ -187,27 +202,27 @@ std::tuple<std::string, Ids, Images> open_session(const PyEngine& engine, const 
 }
 
 std::vector<Answer> submit(const PyEngine& engine, std::vector<Request> requests,
-                           const NamedSettings& settings) {
-  std::vector<ReplyReader> readers;
+                           const std::vector<NamedSettings>& settings) {
+  std::vector<std::pair<ReplyReader, bool>> forms;
   for (Request& request : requests) {
-    apply_settings(settings, request);
-    readers.emplace_back(request.format);
+    apply_settings(settings.at(forms.size()), request);
+    forms.emplace_back(ReplyReader(request.format), request.wants_receipt);
   }
   std::vector<Answer> answers;
-  for (Generation& generation : engine->submit_all(std::move(requests)))
-    answers.push_back({OfProcess(std::move(generation)), std::move(readers[answers.size()])});
+  for (Generation& generation : engine->submit_all(std::move(requests))) {
+    auto& [reader, has_receipt] = forms[answers.size()];
+    answers.push_back({OfProcess(std::move(generation)), std::move(reader), has_receipt});
+  }
   return answers;
 }
 
-// Waits at most one interval. Returns (kind, text, tool) for each new part, and whether it has
-// ended.
-nb::tuple read_answer(Answer& answer) {
-  constexpr std::chrono::milliseconds kPollingInterval(50);
+// Returns (kind, text, tool) for each new part, and whether it has ended.
+nb::tuple read_answer(Answer& answer, int wait_milliseconds) {
   std::optional<Update> update;
   FinishReason reason = FinishReason::kCancelled;
   {
     const ReleasedGil released;
-    update = answer.generation->next(kPollingInterval);
+    update = answer.generation->next(std::chrono::milliseconds(wait_milliseconds));
     if (!update) reason = answer.generation->wait().finish_reason;
   }
   nb::list parts;
@@ -260,7 +275,10 @@ void bind_engine(nb::module_& module) {
           "flush_stores", [](const PyEngine& engine) { engine->flush_stores(); }, WithoutGil())
       .def("save_session", save_session)
       .def("open_session", open_session)
-      .def("chat_request", chat_request, WithoutGil())
+      .def("may_read_date", [](const PyEngine& engine) { return engine->may_read_date(); })
+      .def("chat_request", chat_request, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil())
+      .def("verify", verify, WithoutGil())
       .def("submit", submit, WithoutGil())
       .def("forward", run_forward, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg(), nb::arg());
@@ -282,7 +300,16 @@ void bind_requests(nb::module_& module) {
   nb::class_<Answer>(module, "Answer")
       .def("read", read_answer)
       .def("cancel", [](Answer& answer) { answer.generation->cancel(); })
+      .def(
+          "receipt",
+          [](Answer& answer) {
+            return answer.has_receipt ? receipt_to_json(answer.generation->receipt()) : "null";
+          },
+          WithoutGil())
       .def("summary", [](Answer& answer) { return fields_of(answer.generation->wait()); });
+  nb::class_<Receipt>(module, "Receipt")
+      .def_static(
+          "parse", [](const std::string& json) { return parse_receipt(json); }, WithoutGil());
   nb::class_<TokenSequence>(module, "TokenSequence")
       .def(nb::init<>())
       .def(nb::init<const TokenSequence&>())

@@ -46,7 +46,9 @@ def problems_in(path: Path, line: str) -> Iterator[str]:
     layer = {"src": path.parts[1], "python": "library"}.get(path.parts[0])
     if layer in EXACT_LAYERS and LIBRARY_MATHS.search(line):
         yield "the C library's maths differs between machines; use numerics/maths.h"
-    is_platform = path.is_relative_to(PLATFORM) and (path.suffix == ".cpp" or path.name == "win32.h")
+    is_platform = path.is_relative_to(PLATFORM) and (
+        path.suffix == ".cpp" or path.name == "win32.h"
+    )
     if ".native()" in line and not is_platform:
         yield "a native path is wide on Windows; use .string()"
     include = INCLUDE.match(line)

@@ -60,12 +60,12 @@ else()
   set_source_files_properties(state/store/redis_store.cpp PROPERTIES HEADER_FILE_ONLY ON)
   target_compile_definitions(lockstep_store PRIVATE LOCKSTEP_WITHOUT_REDIS)
 endif()
-lockstep_library(engine engine WITH archive encoding host images loading requests
+lockstep_library(engine engine WITH archive encoding host images loading receipts requests
                  PUBLIC lockstep_cuda_backend lockstep_store lockstep_drafting lockstep_sampling
                  lockstep_scheduling lockstep_tokenizer lockstep_chat lockstep_hub
                  PRIVATE PkgConfig::xxhash)
 lockstep_library(flags library/flags FUZZED PUBLIC lockstep_base)
-lockstep_library(api library PUBLIC lockstep_engine lockstep_flags)
+lockstep_library(api library FUZZED PUBLIC lockstep_engine lockstep_flags)
 target_compile_features(lockstep_api INTERFACE cxx_std_20)
 add_library(lockstep::engine ALIAS lockstep_api)
 add_subdirectory(server)

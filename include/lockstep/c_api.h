@@ -80,7 +80,7 @@ typedef struct lockstep_update {
   size_t cached_tokens;      /* at the end */
 } lockstep_update;
 
-/* Queues a request. Settings are the sampling flags, "logprobs", "cache-salt" and
+/* Queues a request. Settings are the sampling flags, "logprobs", "cache-salt", "receipt" and
  * "continues-prompt", which keeps a space at the start of the text and suits a prompt that is not a
  * chat. */
 lockstep_status lockstep_generate(lockstep_model* model, lockstep_tokens prompt,
@@ -94,6 +94,20 @@ lockstep_status lockstep_next(lockstep_generation* generation, int milliseconds,
                               lockstep_update* update);
 /* Cancels it if it is still running. */
 void lockstep_free_generation(lockstep_generation* generation);
+
+/* Waits for the end of a generation with the setting "receipt", and gives its record as JSON. The
+ * generation owns the text. */
+lockstep_status lockstep_receipt(lockstep_generation* generation, const char** json);
+
+typedef struct lockstep_verdict {
+  int has_passed;
+  const char* name;    /* "passed", or what is wrong, such as "other_token" */
+  const char* message; /* valid until this thread's next lockstep_verify() */
+  ptrdiff_t position;  /* of the first token of the answer that is wrong, or -1 */
+} lockstep_verdict;
+
+/* Checks a receipt. The model must have been opened with the receipt's "settings". */
+lockstep_status lockstep_verify(lockstep_model* model, const char* json, lockstep_verdict* verdict);
 
 /* An embedding model or a reranker. Several threads may use one. */
 typedef struct lockstep_encoder lockstep_encoder;

@@ -22,6 +22,7 @@
 #include "lockstep/image.h"
 #include "lockstep/options.h"
 #include "lockstep/progress.h"
+#include "lockstep/receipt.h"
 #include "lockstep/reply.h"
 #include "lockstep/sampling.h"
 #include "lockstep/session.h"
@@ -77,6 +78,8 @@ struct Request {
 
   // Tokens that much of the answer is expected to repeat. They are only a source of drafts.
   std::vector<TokenId> prediction;
+
+  bool wants_receipt = false;  // for Generation::receipt()
 };
 
 // What has happened since the last update.
@@ -127,6 +130,8 @@ class Generation {
   std::optional<Update> next(std::optional<std::chrono::milliseconds> patience = std::nullopt);
   // Waits for the end. The result has all the output, read or not. Raises as next() does.
   Result wait();
+  // Waits for the end, and gives the record of the answer. The request must have wanted one.
+  Receipt receipt();
   // Once this returns, no output is added and `on_logits` is neither running nor called again. The
   // request leaves the engine after the current step, and what it computed stays in the cache.
   void cancel();
@@ -209,6 +214,12 @@ class Engine {
   // fill an idle engine, and give way to others' requests.
   std::vector<Generation> submit_group(std::vector<Request> requests);
 
+  // Checks each receipt in one pass over its prompt and answer, and computes the prefixes that they
+  // share only once. The engine needs their settings; see options_for(). `on_wait` is called every
+  // 50 ms or so, and may throw to give up.
+  std::vector<Verdict> verify(std::span<const Receipt> receipts,
+                              const std::function<void()>& on_wait = {});
+
   // A prompt from raw text: special tokens' spellings are recognised, and a start token is added if
   // the model expects one and the text does not begin with it.
   [[nodiscard]] std::vector<TokenId> text_prompt(std::string_view text) const;
@@ -251,6 +262,8 @@ class Engine {
   [[nodiscard]] std::vector<std::string> drafters() const;
   // Whether the chat template itself acts on the variable `reasoning_effort`.
   [[nodiscard]] bool reads_reasoning_effort() const;
+  // Whether the chat template mentions today's date, which ChatRequest::now can pin.
+  [[nodiscard]] bool may_read_date() const;
   // Whether special tokens divide a reply into channels, as in gpt-oss. Its text then makes sense
   // only with the format from chat_request(), through a ReplyReader.
   [[nodiscard]] bool replies_in_channels() const;
@@ -275,7 +288,10 @@ class Engine {
 
  private:
   std::vector<Generation> enqueue(std::vector<Request> requests, bool is_group);
+  // With everything but the answer.
+  [[nodiscard]] Receipt blank_receipt(const Request& request) const;
 
+  class Replays;
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };

@@ -8,9 +8,11 @@ from lockstep._encoder import Encoder, Ranked
 from lockstep._generation import Completion, Session, Stream, ToolCall
 from lockstep._images import Picture, PromptImage
 from lockstep._model import ChatOptions, GenerateOptions, Model
+from lockstep._receipts import Verdict, receipt_settings
 from lockstep._scoring import ForwardOutput, Sequence
 from lockstep.errors import (
     AccessDeniedError,
+    ArgumentTypeError,
     CorruptError,
     Error,
     InvalidArgumentError,
@@ -19,12 +21,14 @@ from lockstep.errors import (
     NotFoundError,
     NumericError,
     ResourceError,
+    UnpinnedDateWarning,
     UnsupportedError,
 )
 
 __version__ = importlib.metadata.version("lockstep-llm")
 __all__ = [
     "AccessDeniedError",
+    "ArgumentTypeError",
     "ChatOptions",
     "Completion",
     "CorruptError",
@@ -49,6 +53,9 @@ __all__ = [
     "Session",
     "Stream",
     "ToolCall",
+    "UnpinnedDateWarning",
     "UnsupportedError",
+    "Verdict",
     "attention",
+    "receipt_settings",
 ]

@@ -9,7 +9,7 @@ from typing import Literal, SupportsIndex, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lockstep.errors import InvalidArgumentError
+from lockstep.errors import ArgumentTypeError, InvalidArgumentError
 
 Ids = NDArray[np.int64]
 
@@ -56,7 +56,7 @@ class Sampling(TypedDict, total=False):
     top_k: int | None
     top_p: float | None
     min_p: float | None
-    seed: int | None
+    seed: int | Sequence[int | None] | None  # for a batch, one for all or one for each prompt
     repetition_penalty: float | None
     presence_penalty: float | None
     frequency_penalty: float | None
@@ -66,11 +66,12 @@ class Sampling(TypedDict, total=False):
     ignore_eos: bool | None
     logprobs: int | None
     cache_salt: str | None
+    receipt: bool | None
 
 
 def text_of(name: str, value: object) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{name} should be a string, but is {type(value).__name__}")
+        raise ArgumentTypeError(f"{name} should be a string, but is {type(value).__name__}")
     try:
         value.encode()
     except UnicodeEncodeError as error:
@@ -102,10 +103,26 @@ def named_settings(given: Mapping[str, object]) -> list[tuple[str, str]]:
 
 def json_of(value: object) -> str:
     """Empty for None."""
-    return "" if value is None else json.dumps(value)
+    try:
+        return "" if value is None else json.dumps(value)
+    except TypeError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
-def whole_number(name: str, value: SupportsIndex, most: int) -> int:
+def schema_of(schema: object) -> str:
+    """The JSON of a schema, or of a pydantic class's."""
+    if isinstance(schema, type) and hasattr(schema, "model_json_schema"):
+        return json_of(schema.model_json_schema())
+    if isinstance(schema, type):
+        raise ArgumentTypeError(
+            f"schema should be a dict or a pydantic class, not {schema.__name__}"
+        )
+    return json_of(schema)
+
+
+def whole_number(name: str, value: object, most: int) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise ArgumentTypeError(f"{name} should be an integer, but is {type(value).__name__}")
     number = operator.index(value)
     if not 0 <= number <= most:
         raise InvalidArgumentError(f"{name} should be from 0 to {most}, but is {number}")
@@ -127,7 +144,12 @@ def rows_of(name: str, value: ArrayLike) -> Ids:
     is_mask = name == "attention_mask"
     if array.dtype.kind not in "iu" and not (is_mask and np.isin(array, (0, 1)).all()):
         expected = "only 0 and 1" if is_mask else "64-bit integers"
-        raise InvalidArgumentError(f"{name} should hold {expected}, but is of type {array.dtype}")
+        # Python's own integers make an array of objects if one is too large.
+        is_mistyped = not is_mask and not all(
+            isinstance(each, int) for each in array.astype(object).flat
+        )
+        error = ArgumentTypeError if is_mistyped else InvalidArgumentError
+        raise error(f"{name} should hold {expected}, but is of type {array.dtype}")
     if array.max() > np.iinfo(np.int64).max:
         raise InvalidArgumentError(f"{name} holds {array.max()}, which is out of range")
     return np.array(array, dtype=np.int64, order="C", ndmin=2)

@@ -31,9 +31,15 @@ class Request:
 
 @final
 class Answer:
-    def read(self) -> tuple[list[tuple[int, str, str]], bool]: ...
+    def read(self, wait_milliseconds: int, /) -> tuple[list[tuple[int, str, str]], bool]: ...
     def cancel(self) -> None: ...
+    def receipt(self) -> str: ...
     def summary(self) -> dict[str, Any]: ...
+
+@final
+class Receipt:
+    @staticmethod
+    def parse(json: str, /) -> Receipt: ...
 
 @final
 class TokenSequence:
@@ -62,11 +68,23 @@ class Engine:
     def open_session(
         self, path: bytes, salt: str, /
     ) -> tuple[str, list[int], list[PromptImage]]: ...
+    def may_read_date(self) -> bool: ...
     def chat_request(
-        self, messages: str, tools: str, variables: str, schema: str, tool_choice: int, /
+        self,
+        messages: str,
+        tools: str,
+        variables: str,
+        schema: str,
+        tool_choice: int,
+        allowed_tools: list[str],
+        prefill: str,
+        seconds: int | None,
+        adds_generation_prompt: bool,
+        /,
     ) -> Request: ...
+    def verify(self, receipts: list[Receipt], /) -> list[str]: ...
     def submit(
-        self, requests: list[Request], settings: list[tuple[str, str]], /
+        self, requests: list[Request], settings: list[list[tuple[str, str]]], /
     ) -> list[Answer]: ...
     def forward(
         self,

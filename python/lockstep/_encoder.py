@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from lockstep import _core
 from lockstep._arguments import EncoderFlags, named_settings, text_of, whole_number
-from lockstep.errors import InvalidArgumentError
+from lockstep._messages import blaming_types
+from lockstep.errors import ArgumentTypeError, InvalidArgumentError
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Ranked:
 
 def text_list(name: str, texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str | bytes):
-        raise TypeError(f"{name} should be a list of strings, but is {type(texts).__name__}")
+        raise ArgumentTypeError(
+            f"{name} should be a list of strings, but is {type(texts).__name__}"
+        )
     return [text_of(f"{name}[{index}]", text) for index, text in enumerate(texts)]
 
 
@@ -32,9 +35,10 @@ class Encoder:
 
     def __init__(self, path_or_id: str | os.PathLike[str], **flags: Unpack[EncoderFlags]) -> None:
         """Loads a GGUF file, a checkpoint's folder or a hub id, which it first downloads."""
-        self._loaded: _core.Encoder | None = _core.Encoder.load(
-            os.fsencode(path_or_id), named_settings(flags)
-        )
+        with blaming_types(flags):
+            self._loaded: _core.Encoder | None = _core.Encoder.load(
+                os.fsencode(path_or_id), named_settings(flags)
+            )
 
     @property
     def _encoder(self) -> _core.Encoder:
@@ -80,11 +84,16 @@ class Encoder:
         normalize: bool | None = None,
     ) -> NDArray[np.float32]:
         """One row for each text, or a single vector for a single string."""
-        settings = {"prompt_name": prompt_name, "prompt": prompt, "truncate": truncate}
-        values, width = self._encoder.embed(
-            text_list("texts", [texts] if isinstance(texts, str) else texts),
-            named_settings({**settings, "dimensions": dimensions, "normalize": normalize}),
-        )
+        settings = {
+            "prompt_name": prompt_name,
+            "prompt": prompt,
+            "truncate": truncate,
+            "dimensions": dimensions,
+            "normalize": normalize,
+        }
+        listed = text_list("texts", [texts] if isinstance(texts, str) else texts)
+        with blaming_types(settings):
+            values, width = self._encoder.embed(listed, named_settings(settings))
         return values if isinstance(texts, str) else values.reshape(-1, width)
 
     def rerank(
@@ -101,5 +110,6 @@ class Encoder:
         texts = text_list("documents", documents)
         count = len(texts) if top_n is None else whole_number("top_n", top_n, sys.maxsize)
         settings = {"prompt_name": prompt_name, "prompt": prompt, "truncate": truncate}
-        ranking = self._encoder.rerank(text_of("query", query), texts, named_settings(settings))
+        with blaming_types(settings):
+            ranking = self._encoder.rerank(text_of("query", query), texts, named_settings(settings))
         return [Ranked(index, score, texts[index]) for index, score in ranking[:count]]

@@ -11,7 +11,13 @@ import numpy as np
 
 from lockstep import _core
 from lockstep._arguments import path_of, text_of, whole_number
-from lockstep.errors import Error, InvalidArgumentError, LimitError, UnsupportedError
+from lockstep.errors import (
+    ArgumentTypeError,
+    Error,
+    InvalidArgumentError,
+    LimitError,
+    UnsupportedError,
+)
 
 MAX_IMAGES = 256
 PART_TYPES = ("image", "image_url", "input_image")
@@ -109,7 +115,7 @@ def image_of(name: str, value: object) -> _core.Image:
             return image_of_array(value)
     except Error as error:
         raise type(error)(f"{name}: {error}") from None
-    raise TypeError(
+    raise ArgumentTypeError(
         f"{name} should be a path, bytes, a PIL image or an array, but is {type(value).__name__}"
     )
 

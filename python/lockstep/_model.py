@@ -1,12 +1,13 @@
 """A loaded model."""
 
+import asyncio
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from collections.abc import Sequence as Listed
+from dataclasses import replace
 from typing import Any, Literal, Self, Unpack, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lockstep import _core
@@ -16,70 +17,65 @@ from lockstep._arguments import (
     json_of,
     named_settings,
     path_of,
+    schema_of,
     text_of,
     token_list,
 )
-from lockstep._generation import Completion, Session, Stream, results_of
+from lockstep._batches import Batch, items_of, paired, submit
+from lockstep._chat import ChatPlanner, Conversation, Date, seconds_of
+from lockstep._generation import Completion, Question, Session, Stream
 from lockstep._images import (
     Images,
     PromptImage,
-    for_each_prompt,
     image_parts,
     placed_images,
     prompt_images,
-    with_data_urls,
     with_session_images,
 )
+from lockstep._messages import blaming_types
+from lockstep._receipts import Receipt, Verdict, parsed_receipts, verdicts_of
 from lockstep._scoring import ForwardOutput, Sequence, run_forward
 from lockstep.errors import InvalidArgumentError
 
 Prompt = str | list[int]
 Prompts = list[str] | list[list[int]] | list[Prompt]
-Conversation = str | list[dict[str, Any]]
 Conversations = list[str] | list[list[dict[str, Any]]] | list[Conversation]
-Answers = Completion | Stream | list[Completion] | list[Stream]
-
-TOOL_CHOICES = ("auto", "none", "required")
 
 
 class GenerateOptions(Sampling, total=False):
-    schema: Mapping[str, Any] | None  # a JSON Schema that the answer must follow
+    schema: Mapping[str, Any] | type | None  # a JSON Schema or a pydantic class, for the answer
     images: Images | Listed[Images | None] | None  # for a batch, those of each prompt
 
 
 class ChatOptions(GenerateOptions, total=False):
+    system: str | None
     tools: list[dict[str, Any]] | None  # in OpenAI's shape
-    tool_choice: Literal["auto", "none", "required"] | None
+    tool_choice: str | Mapping[str, Any] | None  # "auto", "none", "required", or a tool
     chat_template_kwargs: Mapping[str, Any] | None
-
-
-def items_of(name: str, value: object) -> list[Any] | None:
-    """Those of a batch. None for a single text, list of token ids or list of messages."""
-    if isinstance(value, str):
-        return None
-    if not isinstance(value, list | tuple | np.ndarray):
-        raise TypeError(f"{name} should be a string or a list, but is {type(value).__name__}")
-    is_batch = all(isinstance(item, str | list | tuple | np.ndarray) for item in value)
-    return list(value) if is_batch else None
-
-
-def paired(single: object, batch: list[Any] | None, images: object) -> list[tuple[Any, object]]:
-    """Each prompt or conversation with its pictures."""
-    if batch is None:
-        return [(single, images)]
-    return list(zip(batch, for_each_prompt(images, len(batch)), strict=True))
+    date: Date | None  # what the template sees as today
+    continue_final_message: bool | None
 
 
 class Model:
     """Any number of threads may share one. No result depends on what else it is doing."""
 
     def __init__(
-        self, path_or_id: str | os.PathLike[str], **engine_flags: Unpack[EngineFlags]
+        self,
+        path_or_id: str | os.PathLike[str],
+        *,
+        date: Date | None = None,
+        **engine_flags: Unpack[EngineFlags],
     ) -> None:
-        """Loads a GGUF file, a checkpoint's folder or a hub id, which it first downloads."""
-        self._loaded: _core.Engine | None = _core.Engine.load(
-            os.fsencode(path_or_id), named_settings(engine_flags)
-        )
+        """Loads a GGUF file, a checkpoint's folder or a hub id, which it first downloads.
+
+        `date` is what the chat template sees as today, unless a call gives its own.
+        """
+        self._seconds = seconds_of(date)
+        self._has_warned_of_date = False
+        with blaming_types(engine_flags):
+            self._loaded: _core.Engine | None = _core.Engine.load(
+                os.fsencode(path_or_id), named_settings(engine_flags)
+            )
         self._process = os.getpid()
 
     @property
@@ -150,34 +146,73 @@ class Model:
 
     @overload
     def generate(
-        self, prompt: Prompt, *, stream: Literal[False] = False, **options: Unpack[GenerateOptions]
+        self,
+        prompt: Prompt,
+        *,
+        stream: Literal[False] = False,
+        n: None = None,
+        **options: Unpack[GenerateOptions],
     ) -> Completion: ...
     @overload
     def generate(
-        self, prompt: Prompt, *, stream: Literal[True], **options: Unpack[GenerateOptions]
+        self,
+        prompt: Prompt,
+        *,
+        stream: Literal[True],
+        n: None = None,
+        **options: Unpack[GenerateOptions],
     ) -> Stream: ...
     @overload
     def generate(
-        self, prompt: Prompts, *, stream: Literal[False] = False, **options: Unpack[GenerateOptions]
+        self,
+        prompt: Prompt,
+        *,
+        stream: Literal[False] = False,
+        n: int,
+        **options: Unpack[GenerateOptions],
     ) -> list[Completion]: ...
     @overload
     def generate(
-        self, prompt: Prompts, *, stream: Literal[True], **options: Unpack[GenerateOptions]
-    ) -> list[Stream]: ...
+        self,
+        prompt: Prompts,
+        *,
+        stream: Literal[False] = False,
+        n: None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> list[Completion]: ...
+    @overload
     def generate(
-        self, prompt: Prompt | Prompts, *, stream: bool = False, **options: Unpack[GenerateOptions]
-    ) -> Answers:
+        self,
+        prompt: Prompts,
+        *,
+        stream: Literal[True],
+        n: None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> list[Stream]: ...
+    @overload
+    def generate(
+        self,
+        prompt: Prompt | Prompts,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any: ...
+    def generate(
+        self,
+        prompt: Prompt | Prompts,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any:
         """Continues a text or a list of token ids, or each of a list of them.
 
-        `images` go where the text has `image_marker`, or else before it.
+        `images` go where the text has `image_marker`, or else before it. With `n`, each prompt gets
+        a list of so many answers.
         """
-        schema = json_of(options.pop("schema", None))
-        batch = items_of("prompt", prompt)
-        requests = [
-            _core.Request.of_tokens(*self._placed(each, images), schema)
-            for each, images in paired(prompt, batch, options.pop("images", None))
-        ]
-        return self._answer(requests, options, stream, batch is not None)
+        batch = self._continue(prompt, {**options, "n": n})
+        return batch.shaped(batch.streams) if stream else batch.results()
 
     @overload
     def chat(
@@ -185,67 +220,194 @@ class Model:
         messages: Conversation,
         *,
         stream: Literal[False] = False,
+        n: None = None,
         **options: Unpack[ChatOptions],
     ) -> Completion: ...
     @overload
     def chat(
-        self, messages: Conversation, *, stream: Literal[True], **options: Unpack[ChatOptions]
+        self,
+        messages: Conversation,
+        *,
+        stream: Literal[True],
+        n: None = None,
+        **options: Unpack[ChatOptions],
     ) -> Stream: ...
+    @overload
+    def chat(
+        self,
+        messages: Conversation,
+        *,
+        stream: Literal[False] = False,
+        n: int,
+        **options: Unpack[ChatOptions],
+    ) -> list[Completion]: ...
     @overload
     def chat(
         self,
         messages: Conversations,
         *,
         stream: Literal[False] = False,
+        n: None = None,
         **options: Unpack[ChatOptions],
     ) -> list[Completion]: ...
     @overload
     def chat(
-        self, messages: Conversations, *, stream: Literal[True], **options: Unpack[ChatOptions]
+        self,
+        messages: Conversations,
+        *,
+        stream: Literal[True],
+        n: None = None,
+        **options: Unpack[ChatOptions],
     ) -> list[Stream]: ...
+    @overload
     def chat(
         self,
         messages: Conversation | Conversations,
         *,
         stream: bool = False,
+        n: int | None = None,
         **options: Unpack[ChatOptions],
-    ) -> Answers:
+    ) -> Any: ...
+    def chat(
+        self,
+        messages: Conversation | Conversations,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Any:
         """Answers a list of messages or one user's text, or each of a list of them.
 
         `images` fill the parts {"type": "image"} that have no picture, or else go before the text
-        of the user's last message.
+        of the user's last message. With `n`, each conversation gets a list of so many answers.
         """
-        tools = json_of(options.pop("tools", None) or None)
-        variables = json_of(options.pop("chat_template_kwargs", None))
-        schema = json_of(options.pop("schema", None))
-        choice = options.pop("tool_choice", None) or "auto"
-        if choice not in TOOL_CHOICES:
-            raise InvalidArgumentError(f"tool_choice should be in {TOOL_CHOICES}, not {choice!r}")
-        batch = items_of("messages", messages)
-        requests = []
-        for each, images in paired(messages, batch, options.pop("images", None)):
-            listed = [{"role": "user", "content": each}] if isinstance(each, str) else each
-            requests.append(
-                self._engine.chat_request(
-                    json_of(with_data_urls(listed, images)),
-                    tools,
-                    variables,
-                    schema,
-                    TOOL_CHOICES.index(choice),
-                )
-            )
-        return self._answer(requests, options, stream, batch is not None)
+        batch = self._reply(messages, {**options, "n": n})
+        return batch.shaped(batch.streams) if stream else batch.results()
 
-    def _answer(
-        self, requests: list[_core.Request], sampling: Sampling, stream: bool, is_batch: bool
-    ) -> Answers:
-        engine = self._engine
-        submitted = engine.submit(requests, named_settings(sampling))
-        streams = [
-            Stream(engine, each, request) for each, request in zip(submitted, requests, strict=True)
+    @overload
+    async def agenerate(
+        self,
+        prompt: Prompt,
+        *,
+        stream: Literal[False] = False,
+        n: None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Completion: ...
+    @overload
+    async def agenerate(
+        self,
+        prompt: Prompt,
+        *,
+        stream: Literal[True],
+        n: None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Stream: ...
+    @overload
+    async def agenerate(
+        self,
+        prompt: Prompt | Prompts,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any: ...
+    async def agenerate(
+        self,
+        prompt: Prompt | Prompts,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any:
+        """`generate` for asyncio. Cancelling the task cancels its answers."""
+        batch = await asyncio.to_thread(self._continue, prompt, {**options, "n": n})
+        return batch.shaped(batch.streams) if stream else await batch.aresults()
+
+    @overload
+    async def achat(
+        self,
+        messages: Conversation,
+        *,
+        stream: Literal[False] = False,
+        n: None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Completion: ...
+    @overload
+    async def achat(
+        self,
+        messages: Conversation,
+        *,
+        stream: Literal[True],
+        n: None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stream: ...
+    @overload
+    async def achat(
+        self,
+        messages: Conversation | Conversations,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Any: ...
+    async def achat(
+        self,
+        messages: Conversation | Conversations,
+        *,
+        stream: bool = False,
+        n: int | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Any:
+        """`chat` for asyncio. Cancelling the task cancels its answers."""
+        batch = await asyncio.to_thread(self._reply, messages, {**options, "n": n})
+        return batch.shaped(batch.streams) if stream else await batch.aresults()
+
+    def _continue(self, prompt: object, options: dict[str, Any]) -> Batch:
+        schema = options.pop("schema", None)
+        batch = items_of("prompt", prompt)
+        questions = [
+            Question(
+                _core.Request.of_tokens(*self._placed(each, images), schema_of(schema)), schema
+            )
+            for each, images in paired(prompt, batch, options.pop("images", None))
         ]
-        answers = streams if stream else results_of(streams)
-        return answers if is_batch else answers[0]
+        return submit(self._engine, questions, options, batch is not None)
+
+    def _reply(self, messages: object, options: dict[str, Any]) -> Batch:
+        engine, schema = self._engine, options.pop("schema", None)
+        planner = ChatPlanner.taking_from(options, schema_of(schema), self._seconds)
+        batch = items_of("messages", messages)
+        questions = []
+        for each, images in paired(messages, batch, options.pop("images", None)):
+            request, prefill = planner.request(engine, each, images)
+            if not self._has_warned_of_date:
+                self._has_warned_of_date = planner.warn_of_date(engine, each, images, request)
+            questions.append(Question(request, schema, prefill))
+        return submit(engine, questions, options, batch is not None)
+
+    def render(
+        self,
+        messages: Conversation,
+        *,
+        add_generation_prompt: bool = True,
+        **options: Unpack[ChatOptions],
+    ) -> str:
+        """The prompt that `chat` would give the model. Options of sampling make no difference."""
+        rest: dict[str, Any] = dict(options)
+        planner = ChatPlanner.taking_from(rest, "", self._seconds)
+        if unknown := rest.keys() - ChatOptions.__optional_keys__:
+            raise InvalidArgumentError(f"there is no argument {min(unknown)!r}")
+        planner = replace(planner, adds_generation_prompt=bool(add_generation_prompt))
+        request, _ = planner.request(self._engine, messages, rest.get("images"))
+        return self._engine.detokenize(request.prompt())
+
+    def verify(self, receipt: Receipt) -> Verdict:
+        """Whether this model, as it is loaded, wrote the answer that the receipt records."""
+        return self.verify_all([receipt])[0]
+
+    def verify_all(self, receipts: Iterable[Receipt]) -> list[Verdict]:
+        """The same for many at once, which share the work on their common prefixes."""
+        return verdicts_of(self._engine, parsed_receipts(receipts))
 
     def forward(
         self,

@@ -9,6 +9,10 @@ class InvalidArgumentError(Error, ValueError):
     """A setting, an array, a token id or a message that cannot be used."""
 
 
+class ArgumentTypeError(InvalidArgumentError, TypeError):
+    """An argument of the wrong type."""
+
+
 class NotFoundError(Error, FileNotFoundError):
     """A missing file, or an unknown hub id."""
 
@@ -39,6 +43,10 @@ class ResourceError(Error, OSError):
 
 class NumericError(Error, ArithmeticError):
     """Logits that are not finite, or a kernel that disagrees with its definition."""
+
+
+class UnpinnedDateWarning(UserWarning):
+    """A chat template has printed today's date into a prompt, and no `date` was given."""
 
 
 # By the command's exit codes.

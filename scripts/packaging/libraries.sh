@@ -100,7 +100,9 @@ build_libwebp() {
 
 # libedit needs only the part that reads the system's descriptions of terminals.
 build_ncurses() {
-  with_configure --with-termlib --with-build-cc=cc --disable-db-install --enable-overwrite \
+  local speeds=short
+  if [[ $system == macos ]]; then speeds=unsigned; fi # or it would need a header that zig lacks
+  with_configure --with-ospeed="$speeds" --with-termlib --with-build-cc=cc --disable-db-install --enable-overwrite \
     --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo \
     --with-default-terminfo-dir=/usr/share/terminfo \
     --without-{ada,cxx,cxx-binding,debug,manpages,progs,shared,tests}

@@ -86,6 +86,7 @@ struct SpeedRow {
 struct Report {
   std::string title;
   std::vector<std::pair<std::string, std::string>> facts;  // by a name of one word
+  std::vector<std::pair<std::string, std::string>> setup;  // for a reader who has only the page
   std::vector<SpeedRow> speeds;
   std::vector<Finding> findings;
   std::string rule;

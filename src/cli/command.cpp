@@ -178,12 +178,15 @@ std::string Command::help_for(const std::optional<std::string>& name) const {
 
 bool Command::was_chosen() const { return command_->parsed(); }
 
+std::string version_text() {
+  return fmt::format("lockstep {} (numerics {})", LOCKSTEP_VERSION, kNumericsVersion);
+}
+
 int run_command_line(std::initializer_list<void (*)(Command&)> definitions, int count,
                      const char* const* words) {
   CLI::App app("Runs language models on CPUs, with the same bits on every path.", "lockstep");
   app.allow_windows_style_options(false);  // which would take a prompt such as "/help" for a flag
-  app.set_version_flag(
-      "--version", fmt::format("lockstep {} (numerics {})", LOCKSTEP_VERSION, kNumericsVersion));
+  app.set_version_flag("--version", version_text());
   app.require_subcommand(0, 1);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   std::deque<Command> commands;

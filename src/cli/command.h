@@ -69,6 +69,9 @@ class Command final : public Flags {
   std::function<int()> action_;
 };
 
+// What --version prints.
+std::string version_text();
+
 // Runs the command that `words` name, or prints the help or the version. Returns the exit code.
 int run_command_line(std::initializer_list<void (*)(Command&)> definitions, int count,
                      const char* const* words);

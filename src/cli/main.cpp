@@ -13,8 +13,8 @@ int main(int count, char** words) {
   try {
     return run_command_line(
         {define_run, define_serve, define_embed, define_rerank, define_score, define_logits,
-         define_tokenize, define_bench, define_audit, define_list, define_ps, define_pull,
-         define_info, define_cache, define_rm, define_completion, define_help},
+         define_tokenize, define_bench, define_audit, define_verify, define_list, define_ps,
+         define_pull, define_info, define_cache, define_rm, define_completion, define_help},
         count, words);
   } catch (const std::exception&) {
     const Failure failure = current_failure();

@@ -211,8 +211,11 @@ std::vector<Generation> Engine::enqueue(std::vector<Request> requests, bool is_g
     if (!request.sampling.seed) request.sampling.seed = std::random_device()();
     if (!request.stop.max_tokens) request.stop.max_tokens = parts_->defaults.max_tokens;
     JobImages images = parts_->images_of(request);
+    std::optional<Receipt> receipt;
+    if (request.wants_receipt) receipt = blank_receipt(request);
     jobs.push_back(
         std::make_unique<Job>(std::move(request), parts_->setting, group, std::move(images)));
+    if (receipt) jobs.back()->channel()->expect_receipt(std::move(*receipt));
     generations.push_back(Generation(jobs.back()->channel()));
   }
   parts_->loop.add(std::move(jobs));

@@ -71,6 +71,8 @@ struct Engine::Parts {
   [[nodiscard]] Request plan_request(TypedChat chat, const ReplyOptions& reply,
                                      const TokenLimit& limit, ReplyShape& shape);
 
+  [[nodiscard]] ReceiptSettings receipt_settings(bool has_images) const;
+
   TransferSetting transfer_setting() {
     return loop.transfer_setting(model_tag_of(runtime.model().architecture, hashed()));
   }

@@ -109,6 +109,11 @@ bool Engine::reads_reasoning_effort() const {
   return has_chat_template() && parts_->template_traits().reads_reasoning_effort;
 }
 
+bool Engine::may_read_date() const {
+  return has_chat_template() &&
+         parts_->required_template().source().find("strftime_now") != std::string_view::npos;
+}
+
 bool Engine::replies_in_channels() const {
   const CallSyntax* syntax = has_chat_template() ? parts_->template_traits().syntax : nullptr;
   return syntax != nullptr && syntax->reasoning_tags.has_value();

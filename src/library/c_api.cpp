@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "library/named_settings.h"
+#include "library/receipt_json.h"
 #include "library/status.h"
 #include "text/chat/typed_chat.h"
 
@@ -23,6 +24,7 @@ struct lockstep_generation {
   std::string text;
   std::vector<int32_t> tokens;
   std::vector<float> logprobs;
+  std::string receipt;
 };
 
 namespace lockstep {
@@ -206,7 +208,7 @@ lockstep_status lockstep_next(lockstep_generation* generation, int milliseconds,
                               lockstep_update* update) {
   return guarded([&] {
     *given(update, "update") = {.text = ""};
-    auto& [running, text, tokens, logprobs] = *given(generation, "generation");
+    auto& [running, text, tokens, logprobs, receipt] = *given(generation, "generation");
     std::optional<Update> news =
         milliseconds < 0 ? running.next() : running.next(std::chrono::milliseconds(milliseconds));
     if (!news) {
@@ -227,6 +229,28 @@ lockstep_status lockstep_next(lockstep_generation* generation, int milliseconds,
 }
 
 void lockstep_free_generation(lockstep_generation* generation) { delete generation; }
+
+lockstep_status lockstep_receipt(lockstep_generation* generation, const char** json) {
+  return guarded([&] {
+    *given(json, "json") = "";
+    std::string& text = given(generation, "generation")->receipt;
+    if (text.empty()) text = receipt_to_json(generation->generation.receipt());
+    *json = text.c_str();
+  });
+}
+
+lockstep_status lockstep_verify(lockstep_model* model, const char* json,
+                                lockstep_verdict* verdict) {
+  thread_local std::string message;
+  return guarded([&] {
+    *given(verdict, "verdict") = {0, "not_checked", "", -1};
+    const Receipt receipt = parse_receipt(given(json, "the receipt"));
+    const Verdict found = given(model, "model")->engine.verify({&receipt, 1})[0];
+    message = found.message;
+    *verdict = {found.has_passed() ? 1 : 0, kVerdictNames[static_cast<size_t>(found.kind)],
+                message.c_str(), found.position ? static_cast<ptrdiff_t>(*found.position) : -1};
+  });
+}
 
 lockstep_status lockstep_open_encoder(const char* name, const char* const* settings,
                                       lockstep_encoder** encoder) {

@@ -25,6 +25,8 @@ void apply_settings(const NamedSettings& settings, Request& request) {
   add_sampling_flags(flags, request.sampling, request.stop);
   flags.whole("--logprobs", request.top_logprobs, 0, kMaxTopLogprobs, "");
   flags.toggle("--continues-prompt", request.continues_prompt, "");
+  flags.whole("--choice", request.sampling.choice, 0, UINT32_MAX, "");
+  flags.toggle("--receipt", request.wants_receipt, "");
   flags.text("--cache-salt", request.cache_salt, "", "");
   for (const auto& [name, value] : settings) flags.set(name, value);
 }

@@ -19,7 +19,7 @@ inline constexpr const char* kFinishNames[] = {"end_token", "stop_string", "max_
 // Takes the engine flags, `parallel` and `chat-template`, and loads the weights.
 Engine load_engine(std::string_view model, const NamedSettings& settings, LoadOptions load = {});
 
-// Takes the sampling flags, `logprobs`, `cache-salt` and `continues-prompt`.
+// Takes the sampling flags, `choice`, `logprobs`, `cache-salt`, `receipt` and `continues-prompt`.
 void apply_settings(const NamedSettings& settings, Request& request);
 
 // Takes the engine flags that apply to an encoder, and loads the weights.

@@ -8,7 +8,7 @@ target_compile_definitions(lockstep_http PRIVATE BOOST_ASIO_DISABLE_STD_ALIGNED_
 target_compile_definitions(lockstep_http PRIVATE BOOST_ASIO_DISABLE_IOCP)
 set_target_properties(lockstep_http PROPERTIES EXCLUDE_FROM_ALL ON)  # the libraries do not need it
 
-lockstep_library(server . WITH models ollama routes FUZZED PUBLIC lockstep_engine PRIVATE OpenSSL::Crypto)
+lockstep_library(server . WITH models ollama routes FUZZED PUBLIC lockstep_api)
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
 page_libraries(library_files)
 list(APPEND page_files ${library_files})

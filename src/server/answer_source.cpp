@@ -116,6 +116,7 @@ void AnswerSource::end(size_t index) {
   Choice& choice = choices_[index];
   const Result result = choice.generation.wait();
   write_delta(index, choice.reader.finish(result.finish_reason), {});
+  if (choice.has_receipt) writer_->add_receipt(index, choice.generation.receipt());
   writer_->end_choice(index, result);
   choice.has_ended = true;
   ++ended_;

@@ -16,6 +16,7 @@ class AnswerSource : public http::Source {
     ReplyReader reader;
     uint64_t call_key;  // seeds the ids of its tool calls
     bool is_first;      // whether it is its prompt's first choice
+    bool has_receipt;
     size_t calls = 0;
     bool has_ended = false;
     std::optional<Update> update;  // until all of it has been written

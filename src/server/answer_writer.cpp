@@ -17,6 +17,18 @@ Json Totals::timings() const {
           {"accepted_tokens", accepted_tokens}};
 }
 
+void AnswerWriter::add_receipt(size_t choice, const Receipt& receipt) {
+  std::string json = receipt_to_json(receipt);
+  budget_.spend(json.size());
+  receipts_[choice] = std::move(json);
+}
+
+Json AnswerWriter::with_receipt(Json object, size_t choice) const {
+  if (const auto found = receipts_.find(choice); found != receipts_.end())
+    object["receipt"] = verbatim_json(found->second);
+  return object;
+}
+
 // Each event is added in one step, so that a failure cannot leave half of it.
 void AnswerWriter::send(std::string_view data) {
   if (info_.is_stream) events_ += fmt::format("data: {}\n\n", data);

@@ -2,6 +2,7 @@
 // and builds both the events and the whole reply from them, so that the two cannot disagree.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -67,6 +68,8 @@ class AnswerWriter {
   // Says how many tokens of the first prompt are done, before its answer begins.
   virtual void report_progress(size_t /*tokens_done*/) {}
   virtual void add(size_t choice, const Delta& delta) = 0;
+  // Comes before the end of its choice, if the client asked for it.
+  void add_receipt(size_t choice, const Receipt& receipt);
   virtual void end_choice(size_t choice, const Result& result) = 0;
   // Returns the whole reply.
   virtual Json finish(const Totals& totals) = 0;
@@ -87,6 +90,8 @@ class AnswerWriter {
   virtual void begin(size_t choices) = 0;
 
   [[nodiscard]] const ReplyInfo& info() const { return info_; }
+  // Returns `object` with the choice's "receipt", if it has one yet.
+  [[nodiscard]] Json with_receipt(Json object, size_t choice = 0) const;
   // These do nothing unless the client streams.
   void send(std::string_view data);
   void send(std::string_view event, const Json& data);
@@ -96,6 +101,7 @@ class AnswerWriter {
   ReplyInfo info_;
   ReplyBudget budget_;
   std::string events_;
+  std::map<size_t, std::string> receipts_;
 };
 
 http::Response stream_head(Dialect dialect);

@@ -123,9 +123,9 @@ http::Response Dispatcher::start(Submission submission, std::unique_ptr<AnswerWr
   std::vector<AnswerSource::Choice> choices;
   for (Generation& generation : engine_.submit_group(std::move(requests))) {
     const size_t index = choices.size();
-    choices.push_back({std::move(generation),
-                       ReplyReader(submission.prompts[index / submission.choices].format),
-                       call_keys[index], index % submission.choices == 0});
+    choices.push_back(
+        {std::move(generation), ReplyReader(submission.prompts[index / submission.choices].format),
+         call_keys[index], index % submission.choices == 0, submission.prompts[0].wants_receipt});
   }
   http::Response response =
       submission.is_stream ? stream_head(writer->dialect()) : http::Response();

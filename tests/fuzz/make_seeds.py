@@ -159,6 +159,9 @@ def main(corpus):
     (corpus / "config" / "floats").write_bytes(float_quantized_seed(fixtures / "scaled/fp8"))
     for fixture in fixtures.glob("sessions/*.session"):
         shutil.copy(fixture, corpus / "session")
+    (corpus / "receipt").mkdir(exist_ok=True)
+    for index, line in enumerate((fixtures / "receipts/version-1.jsonl").read_bytes().splitlines()):
+        (corpus / "receipt" / str(index)).write_bytes(line)
     for config in [*fixtures.glob("int4/*/config.json"), fixtures / "scaled/fp8/config.json"]:
         weights = config.with_name("model.safetensors").read_bytes()
         (corpus / "config" / config.parent.name).write_bytes(config.read_bytes() + b"\0" + weights)

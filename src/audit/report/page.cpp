@@ -14,7 +14,7 @@ constexpr std::string_view kHead = R"(<!doctype html>
 <style>
 :root { color-scheme: light dark }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em }
-h1 { font-size: 1.4em } h2 { font-size: 1.1em; margin: 0 }
+h1 { font-size: 1.4em } h2 { font-size: 1.1em } h3 { font-size: 1em; margin: 0 } dt { font-weight: 600 }
 h1, dd, pre, p { overflow-wrap: anywhere } pre { white-space: pre-wrap; font-size: 12px }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1em } dd { margin: 0 }
 table { border-collapse: collapse; margin: 1.5em 0; display: block; overflow-x: auto }
@@ -82,37 +82,56 @@ std::string plot_of(const Finding& finding) {
 }
 
 std::string section_of(const Finding& finding) {
-  if (finding.gap.rows.empty() && !finding.is_departure()) return "";
-  std::string html = fmt::format("<section><h2>{}</h2>\n", escaped(finding.condition));
+  if (!finding.is_departure()) return "";
+  std::string html = fmt::format("<section><h3>{}</h3>\n", escaped(finding.condition));
   html +=
       finding.gap.rows.empty() ? fmt::format("<p>{}</p>", escaped(finding.note)) : plot_of(finding);
   if (finding.gap.mismatch) html += fmt::format("<p>{}</p>", escaped(mismatch_text(finding.gap)));
-  if (finding.is_departure()) {
-    html += "<details><summary>The requests that reproduce it</summary>\n";
-    for (const Exchange& exchange : finding.exchanges)
-      html += fmt::format("<pre># {}\n{}</pre>\n", escaped(exchange.role),
-                          escaped(command_of(exchange)));
-    html += "</details>";
-  }
-  return html + "</section>\n";
+  html += "<details><summary>The requests that reproduce it</summary>\n";
+  for (const Exchange& exchange : finding.exchanges)
+    html +=
+        fmt::format("<pre># {}\n{}</pre>\n", escaped(exchange.role), escaped(command_of(exchange)));
+  return html + "</details></section>\n";
+}
+
+std::string definition(std::string_view term, std::string_view meaning) {
+  return fmt::format("<dt>{}</dt><dd>{}</dd>\n", escaped(term), escaped(meaning));
+}
+
+std::string findings_html(const Report& report) {
+  if (report.findings.empty()) return "";
+  const Cells cells = finding_cells(report);
+  std::string html = html_table(cells, true) + "<h2>How to read the table</h2>\n<dl>";
+  for (const std::string& heading : cells[0])
+    html += definition(heading, meaning_of_column(heading));
+  html += fmt::format("</dl>\n<p>{}</p>\n", escaped(report.rule));
+  std::string sections;
+  for (const Finding& finding : report.findings) sections += section_of(finding);
+  if (sections.empty()) return html;
+  return html +
+         "<h2>What differs</h2>\n<p>Each plot has the largest difference at each "
+         "position.</p>\n<main>\n" +
+         sections + "</main>\n";
 }
 
 }  // namespace
 
 std::string page_of(const Report& report) {
-  std::string html =
-      fmt::format("{0}<title>{1}</title>\n<h1>{1}</h1>\n<dl>", kHead, escaped(report.title));
-  for (const auto& [name, value] : report.facts)
-    html += fmt::format("<dt>{}</dt><dd>{}</dd>\n", escaped(name), escaped(value));
+  const auto [verdict, sentence] = summary_of(report);
+  std::string html = fmt::format(
+      "{0}<title>{1}</title>\n<h1 class=\"{2}\">{3}</h1>\n<p>{1}</p>\n<dl>", kHead,
+      escaped(report.title), kVerdictNames[static_cast<size_t>(verdict)], escaped(sentence));
+  for (const auto& [name, value] : report.setup) html += definition(name, value);
+  for (const auto& [name, value] : report.facts) html += definition(name, value);
   html += "</dl>\n" + html_table(speed_cells(report), false);
+  if (!report.speeds.empty()) {
+    html +=
+        "<p>A and B are the two servers' speeds. Each difference is given for both orders of "
+        "running them, since the order alone can move it.</p>\n";
+  }
   for (const std::string& warning : report.warnings)
     html += fmt::format("<p class=\"warning\">Warning: {}</p>\n", escaped(warning));
-  html += html_table(finding_cells(report), true);
-  html += fmt::format(
-      "<p>{}</p>\n<p>Each plot has the largest difference at each position.</p>\n<main>\n",
-      escaped(report.rule));
-  for (const Finding& finding : report.findings) html += section_of(finding);
-  return html + "</main></html>\n";
+  return html + findings_html(report) + "</html>\n";
 }
 
 }  // namespace lockstep::audit

@@ -35,6 +35,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   else()
     target_compile_definitions(lockstep_cpu PRIVATE LOCKSTEP_WITHOUT_AVX512)
   endif()
+elseif(APPLE)
+  tuned_kernels(neon)  # every Apple M has the extensions below
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway marks its NEON functions as needing the crypto extension; none that we call uses it.
   tuned_kernels(neon -march=armv8.2-a+dotprod+crypto)

@@ -47,16 +47,29 @@ CpuFeatures cpu_features() {
   return has;
 }
 
+std::string cpu_name() {
+  constexpr unsigned kFirstNameLeaf = 0x80000002;
+  const CpuidLeaf parts[] = {CpuidLeaf(kFirstNameLeaf), CpuidLeaf(kFirstNameLeaf + 1),
+                             CpuidLeaf(kFirstNameLeaf + 2)};
+  std::string name(reinterpret_cast<const char*>(parts), sizeof parts);
+  name.erase(name.find_last_not_of(std::string_view(" \0", 2)) + 1);
+  name.erase(0, name.find_first_not_of(' '));
+  return name.empty() ? "x86-64" : name;
+}
+
 #elif defined(__aarch64__) && defined(__linux__)
 
+std::string cpu_name() { return "Arm64"; }
 CpuFeatures cpu_features() { return {.dot_product = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0}; }
 
 #elif defined(__aarch64__) && defined(__APPLE__)
 
+std::string cpu_name() { return "Apple silicon"; }
 CpuFeatures cpu_features() { return {.dot_product = true}; }  // as every Apple M has
 
 #else
 
+std::string cpu_name() { return "not known"; }
 CpuFeatures cpu_features() { return {}; }
 
 #endif

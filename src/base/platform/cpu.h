@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <set>
+#include <string>
 
 namespace lockstep {
 
@@ -16,6 +17,8 @@ struct CpuFeatures {
 };
 
 CpuFeatures cpu_features();
+// As its maker calls it, or just its architecture where it has no name to give.
+std::string cpu_name();
 
 // The hardware threads in the calling thread's affinity mask, or none if that is unknown.
 std::set<size_t> allowed_cpus();

@@ -4,14 +4,32 @@
 #include "audit/encoders/encoder_audit.h"
 #include "audit/local/local_audit.h"
 #include "audit/remote/remote_audit.h"
+#include "backend/cpu/isa.h"
 #include "base/error.h"
+#include "base/platform/cpu.h"
 #include "base/platform/terminal.h"
+#include "base/thread_pool.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/servers.h"
 #include "cli/terminal/output.h"
 
 namespace lockstep::cli {
 namespace {
+
+std::vector<std::pair<std::string, std::string>> setup_of(const std::string& model,
+                                                          const EngineOptions& options) {
+  const auto name_in = [](const auto& names, auto value) {
+    return names[static_cast<size_t>(value)];
+  };
+  return {
+      {"model", model},
+      {"settings", fmt::format("--quant {} --kv {} --activations {} --device {}",
+                               name_in(kQuantNames, options.quant), name_in(kKvNames, options.kv),
+                               name_in(kActivationNames, options.activations), options.device)},
+      {"CPU", fmt::format("{}, with the {} kernels on {} threads", cpu_name(),
+                          name_in(kIsaNames, options.isa.value_or(best_isa())),
+                          options.threads.value_or(available_cores()))}};
+}
 
 constexpr audit::Workload kThoroughWorkload = {
     .words = 1500, .output_tokens = 48, .pressure_prompts = 24};
@@ -91,7 +109,11 @@ int run_audit(const AuditArguments& audit) {
   if (audit.servers.first.url)
     return deliver(audit.report, audit::Requirement::kRounding,
                    [&] { return audit_servers(audit); });
-  return deliver(audit.report, audit::Requirement::kExact, [&] { return audit_in_process(audit); });
+  return deliver(audit.report, audit::Requirement::kExact, [&] {
+    audit::Report report = audit_in_process(audit);
+    report.setup = setup_of(audit.model, audit.engine);
+    return report;
+  });
 }
 
 }  // namespace

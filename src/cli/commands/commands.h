@@ -18,6 +18,7 @@ void define_logits(Command& command);
 void define_tokenize(Command& command);
 void define_bench(Command& command);
 void define_audit(Command& command);
+void define_verify(Command& command);
 void define_list(Command& command);
 void define_ps(Command& command);
 void define_pull(Command& command);
@@ -26,6 +27,9 @@ void define_cache(Command& command);
 void define_rm(Command& command);
 void define_completion(Command& command);
 void define_help(Command& command);
+
+// The exit code of a check that ran, and found a fault.
+inline constexpr int kFailedCheckExit = 11;
 
 struct ModelArguments {
   std::string model;

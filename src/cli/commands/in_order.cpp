@@ -19,7 +19,7 @@ void run_in_order(Engine& engine, const RequestList& work, size_t group) {
       std::vector<Request> requests;
       for (size_t next = index + running.size(); next < work.requests && requests.size() < group;
            ++next)
-        requests.push_back(work.make(next));
+        requests.emplace_back(work.make(next)).wants_receipt = work.take_receipt != nullptr;
       for (Generation& each : engine.submit_all(std::move(requests)))
         running.push_back(std::move(each));
     }
@@ -27,10 +27,11 @@ void run_in_order(Engine& engine, const RequestList& work, size_t group) {
     while (const std::optional<Update> update = running.front().next())
       report(tokens_done + update->prompt_tokens_done);
     const Result result = running.front().wait();
-    running.pop_front();
     tokens_done += result.prompt_tokens;
     report(work.prompt_tokens);  // clears the bar, since a result may be printed
     work.take(index, result);
+    if (work.take_receipt) work.take_receipt(running.front().receipt());
+    running.pop_front();
   }
 }
 

@@ -11,6 +11,8 @@ struct RequestList {
   size_t prompt_tokens;  // of all, for the progress bar
   FunctionRef<Request(size_t)> make;
   FunctionRef<void(size_t, const Result&)> take;
+  // If set, the requests want receipts, and it gets each after the result.
+  std::function<void(const Receipt&)> take_receipt = {};
 };
 
 // Submits `group` requests at a time, while the group before them runs.

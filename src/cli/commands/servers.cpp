@@ -6,6 +6,7 @@
 #include "audit/report/report.h"
 #include "base/atomic_file.h"
 #include "base/message_text.h"
+#include "cli/commands/commands.h"
 #include "cli/terminal/output.h"
 
 namespace lockstep::cli {
@@ -46,11 +47,11 @@ void add_report_flags(Flags& flags, ReportArguments& report, const std::string& 
 // The page's file is opened first, so that a bad path fails before a long run.
 int deliver(const ReportArguments& arguments, std::optional<audit::Requirement> by_default,
             FunctionRef<audit::Report()> run) {
-  constexpr int kFailedAuditExit = 11;
   const auto requirement = arguments.requirement ? arguments.requirement : by_default;
   std::optional<AtomicFile> page;
   if (arguments.html_file) page.emplace(*arguments.html_file);
-  const audit::Report report = run();
+  audit::Report report = run();
+  report.setup.emplace_back("version", version_text());
   const bool has_passed = !requirement || audit::meets(report, *requirement);
   if (arguments.json) {
     print(audit::json_of(report, has_passed));
@@ -71,7 +72,7 @@ int deliver(const ReportArguments& arguments, std::optional<audit::Requirement> 
                           : fmt::format("short of {}: {}",
                                         audit::kRequirementNames[static_cast<size_t>(*requirement)],
                                         list_text(failures)));
-  return kFailedAuditExit;
+  return kFailedCheckExit;
 }
 
 }  // namespace lockstep::cli

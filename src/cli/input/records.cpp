@@ -72,7 +72,8 @@ void read_record(size_t number, const JsonField& record, RecordReader read) {
   read({number, record["id"] ? record["id"].json() : ""}, record);
 }
 
-size_t read_json_lines(const TextFile& file, RecordReader read) {
+size_t read_json_lines(const TextFile& file, RecordReader read,
+                       FunctionRef<void(std::string_view)> check) {
   size_t records = 0;
   std::string_view text = file.text;
   for (size_t number = 1; !text.empty(); ++number) {
@@ -82,6 +83,7 @@ size_t read_json_lines(const TextFile& file, RecordReader read) {
     if (without_leading_space(record).empty()) continue;
     ++records;
     with_subject(fmt::format("{}, line {}", file.name, number), [&] {
+      check(record);
       Json value = parse_saved_json(record, number);
       if (!value.is_object())
         fail(ErrorKind::kInvalidArgument, "expected a JSON object, found {}", excerpt(record));
@@ -155,11 +157,13 @@ std::optional<JsonField> first_record(std::string_view text) {
   }
 }
 
-void for_each_record(const TextFile& file, std::string_view string_key, RecordReader read) {
+void for_each_record(const TextFile& file, std::string_view string_key, RecordReader read,
+                     FunctionRef<void(std::string_view)> check) {
   if (first_character(file.text) == '[') {
+    with_subject(file.name, [&] { check(file.text); });
     if (read_json_array(file, string_key, read) == 0)
       fail(ErrorKind::kInvalidArgument, "{} is an empty array", file.name);
-  } else if (read_json_lines(file, read) == 0) {
+  } else if (read_json_lines(file, read, check) == 0) {
     fail(ErrorKind::kInvalidArgument, "{} has no lines of JSON", file.name);
   }
 }

@@ -34,9 +34,12 @@ bool first_object_has_key(std::string_view text, std::string_view key);
 std::optional<JsonField> first_record(std::string_view text);
 
 // Raises if there are no records. A string in an array stands for a record that has it under
-// `string_key`. Errors name the file and the record.
-void for_each_record(const TextFile& file, std::string_view string_key,
-                     FunctionRef<void(const RecordName&, const JsonField&)> read);
+// `string_key`. Errors name the file and the record. `check` sees the text of each record, or of
+// a whole array, before it is parsed.
+void for_each_record(
+    const TextFile& file, std::string_view string_key,
+    FunctionRef<void(const RecordName&, const JsonField&)> read,
+    FunctionRef<void(std::string_view)> check = [](std::string_view) {});
 
 // Raises for a record that has none of the keys which `expectation` lists, and names those it has.
 [[noreturn]] void reject_record(const JsonField& record, std::string_view expectation);

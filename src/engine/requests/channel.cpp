@@ -2,9 +2,12 @@
 
 #include <utility>
 
+#include "base/error.h"
+#include "engine/receipts/verdicts.h"
+
 namespace lockstep {
 
-void Channel::send(Update update) {
+void Channel::send(Update update, std::optional<float> logprob) {
   const std::lock_guard lock(mutex_);
   if (is_cancelled_) return;
   const size_t tokens = result_.tokens.size();
@@ -12,11 +15,13 @@ void Channel::send(Update update) {
   try {
     result_.tokens.insert(result_.tokens.end(), update.tokens.begin(), update.tokens.end());
     for (Logprobs& each : update.logprobs) result_.logprobs.push_back(std::move(each));
+    if (logprob) receipt_logprobs_.push_back(*logprob);
     result_.text += update.text;
   } catch (...) {
     // The owner must never see a token without its logprobs or its text.
     result_.tokens.resize(tokens);
     result_.logprobs.resize(logprobs);
+    if (logprob) receipt_logprobs_.resize(tokens);
     throw;
   }
   if (!update.scores.empty()) result_.scores = std::move(update.scores);
@@ -80,6 +85,17 @@ Result Channel::wait() {
   return result_;
 }
 
+Receipt Channel::receipt() {
+  if (!receipt_) fail(ErrorKind::kInvalidArgument, "the request did not ask for a receipt");
+  Result result = wait();
+  Receipt receipt = *receipt_;
+  receipt.tokens = std::move(result.tokens);
+  receipt.text = std::move(result.text);
+  receipt.finish_reason = result.finish_reason;
+  receipt.logprobs_hash = hash_of_logprobs(receipt_logprobs_);
+  return receipt;
+}
+
 void Channel::cancel() {
   {
     const std::lock_guard lock(mutex_);
@@ -110,6 +126,8 @@ std::optional<Update> Generation::next(std::optional<std::chrono::milliseconds> 
 }
 
 Result Generation::wait() { return channel_->wait(); }
+
+Receipt Generation::receipt() { return channel_->receipt(); }
 
 void Generation::cancel() { channel_->cancel(); }
 

@@ -14,8 +14,11 @@ class Channel {
  public:
   // For the engine.
 
-  // Adds to the output, unless the request has been cancelled.
-  void send(Update update);
+  // Before the request is queued. `blank` has everything but the answer.
+  void expect_receipt(Receipt blank) { receipt_ = std::move(blank); }
+  // Adds to the output, unless the request has been cancelled. `logprob` is its token's, for a
+  // receipt.
+  void send(Update update, std::optional<float> logprob = {});
   // Runs the owner's callback, unless the request has been cancelled. cancel() waits for it.
   void call_back(FunctionRef<void()> callback);
   // `summary` has everything but the output.
@@ -26,6 +29,7 @@ class Channel {
 
   std::optional<Update> next(std::optional<std::chrono::milliseconds> patience);
   Result wait();
+  Receipt receipt();
   void cancel();
   // Cancels, and lets go of the failure on the thread that may have caught it.
   void abandon();
@@ -35,6 +39,8 @@ class Channel {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Result result_;
+  std::optional<Receipt> receipt_;
+  std::vector<float> receipt_logprobs_;
   size_t prompt_tokens_done_ = 0;
   size_t tokens_read_ = 0;
   size_t bytes_read_ = 0;

@@ -44,8 +44,19 @@ Tool read_tool(const Json& entry) {
   return tool;
 }
 
-std::vector<Tool> callable_tools(std::string_view tools_json, const ReplyOptions& reply) {
-  const Json list = read_argument("tools", tools_json.empty() ? "[]" : tools_json);
+// The prefill begins the answer, so any reasoning that the template has opened is left empty.
+void append_prefill(std::string_view prefill, MarkedText& prompt, ReplyShape& shape) {
+  if (shape.reasoning == ReasoningStart::kOpen)
+    prompt.text += fmt::format("\n{}\n\n", shape.reasoning_tags.close);
+  if (shape.syntax != nullptr) prompt.text += shape.syntax->before_answer;
+  shape.reasoning = ReasoningStart::kNever;
+  shape.has_begun_answer = true;
+  prompt.append_literal(prefill);
+}
+
+}  // namespace
+
+std::vector<Tool> callable_tools(const Json& list, const ReplyOptions& reply) {
   if (!list.is_array() && !list.is_null())
     fail(ErrorKind::kInvalidArgument, "tools: expected a list");
   if (list.size() > kMaxTools)
@@ -69,28 +80,18 @@ std::vector<Tool> callable_tools(std::string_view tools_json, const ReplyOptions
   return tools;
 }
 
-// The prefill begins the answer, so any reasoning that the template has opened is left empty.
-void append_prefill(std::string_view prefill, MarkedText& prompt, ReplyShape& shape) {
-  if (shape.reasoning == ReasoningStart::kOpen)
-    prompt.text += fmt::format("\n{}\n\n", shape.reasoning_tags.close);
-  if (shape.syntax != nullptr) prompt.text += shape.syntax->before_answer;
-  shape.reasoning = ReasoningStart::kNever;
-  shape.has_begun_answer = true;
-  prompt.append_literal(prefill);
-}
-
-}  // namespace
-
 std::shared_ptr<const ReplyFormat> make_format(ReplyShape shape, const ReplyOptions& reply) {
   std::vector<std::string> warnings;
   std::shared_ptr<const Grammar> grammar = reply_grammar(shape, reply, &warnings);
-  return std::make_shared<ReplyFormat>(ReplyFormat{std::move(shape), std::move(grammar),
-                                                   reply.reasoning_tokens, std::move(warnings)});
+  return std::make_shared<ReplyFormat>(
+      ReplyFormat{std::move(shape), std::move(grammar), reply, std::move(warnings)});
 }
 
 ChatPlan plan_chat(const ChatTemplate& chat_template, const TemplateTraits& traits, TypedChat chat,
                    const ReplyOptions& reply) {
-  ReplyShape shape = {.tools = callable_tools(chat.settings.tools_json, reply)};
+  const std::string& tools = chat.settings.tools_json;
+  ReplyShape shape = {
+      .tools = callable_tools(read_argument("tools", tools.empty() ? "[]" : tools), reply)};
   if (!reply.prefill.empty() &&
       (!reply.schema_json.empty() || reply.tool_choice == ToolChoice::kRequired)) {
     fail(ErrorKind::kUnsupported,

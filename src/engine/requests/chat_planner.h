@@ -19,6 +19,9 @@ struct ChatPlan {
 ChatPlan plan_chat(const ChatTemplate& chat_template, const TemplateTraits& traits, TypedChat chat,
                    const ReplyOptions& reply);
 
+// Those of a list of tools in OpenAI's shape that the options allow.
+std::vector<Tool> callable_tools(const Json& list, const ReplyOptions& reply);
+
 std::shared_ptr<const ReplyFormat> make_format(ReplyShape shape, const ReplyOptions& reply);
 
 }  // namespace lockstep

@@ -20,6 +20,11 @@ Job::Job(Request request, const JobSetting& setting, std::optional<GroupId> grou
   if (request_.format) guide_.emplace(*request_.format, setting);
 }
 
+Job::Job(Request request, JobImages images, Claim claim)
+    : Job(std::move(request), *claim.setting, {}, std::move(images)) {
+  claim_ = std::move(claim);
+}
+
 // Chat templates close each message with a token that also ends an answer, so those tokens mark
 // where messages end.
 Submission Job::submission() const {
@@ -28,6 +33,11 @@ Submission Job::submission() const {
   if (images_.placed) submission.media = {images_.placed, &images_.placed->media};
   for (size_t i = 0; i < prompt_tokens_; ++i) {
     if (setting_.is_end(submission.prompt[i])) submission.boundaries.push_back(i + 1);
+  }
+  if (claim_ && !claim_->tokens.empty()) {
+    submission.prompt.insert(submission.prompt.end(), claim_->tokens.begin(),
+                             claim_->tokens.end() - 1);
+    submission.logit_rows = claim_->tokens.size();
   }
   return submission;
 }
@@ -102,10 +112,20 @@ std::optional<FinishReason> Job::generate(std::span<const float> logits, Positio
     update.text += stops_.finish();
   }
   if (stops_.found()) reason = FinishReason::kStopString;
-  if (request_.top_logprobs)
-    update.logprobs.push_back(logprobs_of(setting_.kernels, logits, token, *request_.top_logprobs));
-  send(std::move(update));
+  std::optional<float> logprob;
+  if (request_.top_logprobs || request_.wants_receipt) {
+    Logprobs logprobs =
+        logprobs_of(setting_.kernels, logits, token, request_.top_logprobs.value_or(0));
+    if (request_.wants_receipt) logprob = logprobs.chosen;
+    if (request_.top_logprobs) update.logprobs.push_back(std::move(logprobs));
+  }
+  send(std::move(update), logprob);
   if (reason) return reason;
+  if (claim_) {
+    const std::vector<TokenId>& claimed = claim_->tokens;
+    const bool goes_on = output_tokens_ < claimed.size() && claimed[output_tokens_ - 1] == token;
+    return goes_on ? std::nullopt : std::optional(FinishReason::kCancelled);
+  }
   if (accepted_ < drafts_.size() && drafts_[accepted_] == token) {
     ++accepted_;
   } else {
@@ -127,8 +147,8 @@ std::string Job::text_of(std::string_view decoded) {
   return std::string(decoded.substr(0, answer)) + stops_.push(decoded.substr(answer));
 }
 
-void Job::send(Update update) {
-  channel_->send(std::move(update));
+void Job::send(Update update, std::optional<float> logprob) {
+  channel_->send(std::move(update), logprob);
   if (request_.on_update) ++untold_updates_;
 }
 

@@ -27,11 +27,21 @@ struct JobImages {
   const Tower* tower = nullptr;
 };
 
+// An answer that someone says the model gave.
+struct Claim {
+  std::vector<TokenId> tokens;
+  std::shared_ptr<const JobSetting> setting;
+};
+
 class Job final : public DraftClient {
  public:
   // `request` is valid, and has a seed and the checkpoint's defaults. `setting` outlives the job.
   Job(Request request, const JobSetting& setting, std::optional<GroupId> group = {},
       JobImages images = {});
+  // A job that is led along a claim computes its tokens with the prompt, and samples from their
+  // rows as any other does. It ends as cancelled with the first token that differs, or with the
+  // last.
+  Job(Request request, JobImages images, Claim claim);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -76,8 +86,9 @@ class Job final : public DraftClient {
   std::optional<FinishReason> generate(std::span<const float> logits, Position position);
   std::string text_of(TokenId token);
   std::string text_of(std::string_view decoded);
-  void send(Update update);
+  void send(Update update, std::optional<float> logprob = {});
 
+  std::optional<Claim> claim_;  // first, since it may own the setting
   const JobSetting& setting_;
   Request request_;
   std::optional<GroupId> group_;

@@ -4,6 +4,16 @@
 
 namespace lockstep {
 
+std::shared_ptr<JobSetting> JobSetting::with_end_tokens(std::vector<TokenId> tokens) const {
+  auto other = std::make_shared<JobSetting>();
+  other->kernels = kernels;
+  other->tokenizer = tokenizer;
+  other->end_tokens = std::move(tokens);
+  other->vocabulary = vocabulary;
+  other->context_tokens = context_tokens;
+  return other;
+}
+
 bool JobSetting::is_shown(TokenId token, bool has_format) const {
   if (!tokenizer->is_special(token)) return true;
   const std::string_view spelling = tokenizer->spelling(token);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "backend/cpu/kernel_table.h"
@@ -22,6 +23,8 @@ class JobSetting {
   [[nodiscard]] bool is_end(TokenId token) const {
     return std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end();
   }
+
+  [[nodiscard]] std::shared_ptr<JobSetting> with_end_tokens(std::vector<TokenId> tokens) const;
 
   // These two need a tokenizer.
 

@@ -59,7 +59,7 @@ std::vector<TokenId> ReplyGuide::forced_tokens(size_t most) {
 // reasoning is closed for it instead.
 TokenId ReplyGuide::next(Sampler& sampler, std::span<const float> logits, Position position) {
   const bool can_close = watch_.is_open() && closed_tokens_ < closing_tokens_.size();
-  if (can_close && (closed_tokens_ > 0 || budget_spent_ == format_.reasoning_tokens))
+  if (can_close && (closed_tokens_ > 0 || budget_spent_ == format_.options.reasoning_tokens))
     return closing_tokens_[closed_tokens_++];
   TokenId token = sampler.sample(logits, position, allowed());
   // A mask does not know which keys and items have come before. The noise is the same each time.

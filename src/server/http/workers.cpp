@@ -3,6 +3,7 @@
 #include <chrono>
 #include <new>
 
+#include "base/platform/stack.h"
 #include "base/platform/system.h"
 
 namespace lockstep::http {
@@ -28,7 +29,8 @@ void Task::run(Handler& handler) {
 
 Workers::Workers(size_t threads, std::function<void(Tasks&)> work) : work_(std::move(work)) {
   while (threads_.size() < threads)
-    threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
+    threads_.emplace_back(
+        [this](const std::stop_token& stop) { run_with_large_stack([&] { serve(stop); }); });
 }
 
 void Workers::add(Tasks& tasks) {

@@ -7,6 +7,7 @@
 #include "base/cancellation.h"
 #include "base/error.h"
 #include "base/message_text.h"
+#include "base/platform/stack.h"
 #include "base/platform/system.h"
 #include "engine/host/host.h"
 
@@ -107,7 +108,7 @@ ModelPool::ModelPool(CatalogOptions catalog, size_t limit_bytes, std::shared_ptr
       metrics_(std::move(metrics)),
       notice_(std::move(notice)),
       host_(std::make_shared<SharingHost>()),
-      loader_([this](const std::stop_token& stop) { run(stop); }) {}
+      loader_([this](const std::stop_token& stop) { run_with_large_stack([&] { run(stop); }); }) {}
 
 OfferPointer ModelPool::find(const std::string& name) {
   if (OfferPointer offer = name.empty() ? nullptr : catalog_.find(name)) return offer;

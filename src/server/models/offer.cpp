@@ -1,7 +1,6 @@
 #include "server/models/offer.h"
 
 #include <fmt/format.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,7 @@
 #include "engine/loading/open_encoder.h"
 #include "engine/loading/towers.h"
 #include "formats/gguf_roles.h"
+#include "state/store/entry.h"
 
 namespace lockstep::server {
 namespace {
@@ -119,9 +119,7 @@ std::string files_version(const std::filesystem::path& path) {
 }
 
 std::string sha256_of(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  ::SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), hash.data());
-  return fmt::format("{:02x}", fmt::join(hash, ""));
+  return fmt::format("{:02x}", fmt::join(sha256(text), ""));
 }
 
 }  // namespace lockstep::server

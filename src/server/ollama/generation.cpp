@@ -73,9 +73,10 @@ http::Response start(const Call& call, const Call& settings, Shape shape, Reques
   if (call.body["logprobs"].flag() == true) request.top_logprobs = top.value_or(0);
   auto writer = std::make_unique<LineWriter>(
       call, shape, returns_context ? std::optional(request.prompt) : std::nullopt);
-  return call.dispatcher.start(
-      make_single_submission(settings, std::move(request), settings.body["max_tokens"]),
-      std::move(writer), call.request);
+  Submission submission =
+      make_single_submission(settings, std::move(request), settings.body["max_tokens"]);
+  submission.prompts[0].wants_receipt |= call.body["receipt"].flag().value_or(false);
+  return call.dispatcher.start(std::move(submission), std::move(writer), call.request);
 }
 
 Request raw_request(const Call& call) {

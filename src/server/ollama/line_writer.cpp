@@ -70,7 +70,7 @@ void LineWriter::end_choice(size_t /*choice*/, const Result& result) {
 }
 
 Json LineWriter::finish(const Totals& totals) {
-  Json last = line_of(whole_);
+  Json last = with_receipt(line_of(whole_));
   last.update({{"done", true}, {"done_reason", reason_}});
   if (context_) {
     Json& ids = last["context"] = Json::array();

@@ -165,11 +165,13 @@ Submission make_submission(const Call& call, std::vector<Request> prompts, const
           fmt::format("the limit is {} logprobs of prompts in a request", kMaxLogprobs));
     most = std::min(most.value_or(SIZE_MAX), kMaxLogprobs / each_step);
   }
+  const bool wants_receipt = body["receipt"].flag().value_or(false);
   for (Request& request : submission.prompts) {
     request.sampling = settings.sampling;
     const std::vector<TokenId> own = std::exchange(request.stop, settings.stop).tokens;
     request.stop.tokens.insert(request.stop.tokens.end(), own.begin(), own.end());
     request.cache_salt = settings.cache_salt;
+    request.wants_receipt = wants_receipt;
   }
   return submission;
 }

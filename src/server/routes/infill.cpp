@@ -41,6 +41,7 @@ class InfillWriter : public AnswerWriter {
                  {"tokens_cached", totals.cached_tokens},
                  {"timings", std::move(timings)}};
     info().add_to(last);
+    last = with_receipt(std::move(last));
     send(spaced_json(last));
     return last;
   }

@@ -125,9 +125,10 @@ Request read_messages_request(const Call& call) {
 class MessageWriter : public BlockWriter {
  public:
   Json finish(const Totals& totals) override {
-    send_event({{"type", "message_delta"}, {"delta", ending()}, {"usage", usage_of(totals)}});
+    send_event(with_receipt(
+        {{"type", "message_delta"}, {"delta", ending()}, {"usage", usage_of(totals)}}));
     send_event({{"type", "message_stop"}});
-    Json whole = message(totals);
+    Json whole = with_receipt(message(totals));
     whole["timings"] = totals.timings();
     return whole;
   }

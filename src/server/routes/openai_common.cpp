@@ -54,7 +54,8 @@ void ChunkWriter::send_chunk(Json choice) { send_chunk(std::move(choice), Json()
 
 void ChunkWriter::send_chunk(Json choice, const Json& more) {
   if (!info().is_stream) return;
-  Json chunk = envelope(names_.chunk, Json::array({std::move(choice)}));
+  const size_t index = choice["index"];
+  Json chunk = envelope(names_.chunk, Json::array({with_receipt(std::move(choice), index)}));
   if (sends_usage_) chunk["usage"] = nullptr;
   if (more.is_object()) chunk.update(more);
   send(spaced_json(chunk));
@@ -63,6 +64,8 @@ void ChunkWriter::send_chunk(Json choice, const Json& more) {
 Json ChunkWriter::finish(const Totals& totals) {
   Json last = info().is_stream ? envelope(names_.chunk, Json::array())
                                : envelope(names_.whole, whole_choices());
+  for (size_t index = 0; Json & choice : last["choices"])
+    choice = with_receipt(std::move(choice), index++);
   last["usage"] = {
       {"prompt_tokens", totals.prompt_tokens},
       {"completion_tokens", totals.output_tokens},

@@ -183,7 +183,7 @@ Json ResponseWriter::close_block(const Part& whole) {
 
 Json ResponseWriter::finish(const Totals& totals) {
   const std::string_view status = is_cut_short(*result_) ? "incomplete" : "completed";
-  Json whole = response(status);
+  Json whole = with_receipt(response(status));
   whole["usage"] = {{"input_tokens", totals.prompt_tokens},
                     {"input_tokens_details",
                      {{"cached_tokens", totals.cached_tokens}, {"cache_write_tokens", 0}}},

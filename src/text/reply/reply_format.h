@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,8 +15,8 @@ class Grammar;
 struct ReplyFormat {
   ReplyShape shape;
   std::shared_ptr<const Grammar> grammar;  // of the whole reply; null if it is free
-  std::optional<size_t> reasoning_tokens;
-  std::vector<std::string> warnings;  // one for each keyword of a schema that is not enforced
+  ReplyOptions options;                    // that it was made from
+  std::vector<std::string> warnings;       // one for each keyword of a schema that is not enforced
 };
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 """Lockstep passes its own audit, in process and through its server, and every condition acts."""
 
 import os
+import re
 import shutil
 import socket
 
@@ -160,3 +161,17 @@ def test_drafts_on_and_off_are_exact_against_each_other(lockstep, serve, spellin
     assert_exact(race)
     assert race.report["drafts"].startswith("A: none reported; B: ")
     assert "accepted" in race.report["drafts"]
+
+
+def test_the_page_opens_with_its_verdict_and_plots_only_what_differs(lockstep, tmp_path):
+    flags = ["--only", "chunks", "--only", "images", "--kv", "f32", "--isa", "scalar"]
+    table = lockstep.output("audit", RECALL, *flags, "--html", tmp_path / "report.html")
+    html = (tmp_path / "report.html").read_text()
+    opening = html[html.index("<h1") : html.index("<table")]
+    assert opening.startswith('<h1 class="exact">Exact: nothing differed in 1 condition. Another 1')
+    version = lockstep.output("--version").strip()
+    for fact in f"<dd>{RECALL}</dd>", "--kv f32", "<dt>CPU</dt>", "scalar kernels", version:
+        assert fact in opening
+    for heading in ("Condition", "Verdict", "Largest", "KL", "Top token", "Reused", "Note"):
+        assert heading in table and re.search(f"<dt>{heading}</dt><dd>.{{20}}", html)
+    assert "<svg" not in html

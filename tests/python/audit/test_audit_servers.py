@@ -112,6 +112,7 @@ def test_a_server_s_text_stays_text(lockstep, tmp_path):
         assert page.locator("script, img").count() == 0
         assert "</td></title><script>" in page.locator("section p").inner_text()
         assert "top-two gap" in page.locator("section p").inner_text()
+        assert page.locator("h1.wrong").inner_text().endswith("in repeat.")
         assert page.locator("svg circle.wrong").count() == 1
         assert page.locator("details pre").count() == 2
     assert len(fetched) == 1

@@ -123,7 +123,7 @@ def test_a_certificate_that_windows_does_not_trust_is_refused(lockstep, monkeypa
 
 
 class Console:
-    """Wine redraws its console with escape codes of its own, so this reads the text without them."""
+    """Wine redraws its console with escape codes of its own, so this reads just the text."""
 
     def __init__(self, child):
         self.child, self._unread = child, ""

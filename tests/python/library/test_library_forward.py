@@ -166,7 +166,7 @@ def test_bad_arrays_are_named(small, arguments, message):
 def test_only_ctx_chooses_longrope_s_long_factors(lockstep, tiny):
     folder, tokens = tiny("phi3-longrope"), prompt_for("phi3-longrope", 321)
     short, long = Model(folder, threads=1), Model(folder, threads=1, ctx=1024)
-    with pytest.raises(LimitError, match="raise --ctx"):
+    with pytest.raises(LimitError, match="raise ctx"):
         short.forward(tokens)
     assert short.fingerprint != long.fingerprint
     assert_same_bits(long.forward(tokens).logits[0], lockstep.logits(folder, tokens, "--ctx", 321))

@@ -47,6 +47,27 @@ TEST_F(CApi, KeepsTheWarningsOfOpening) {
   lockstep_close(unnamed);
 }
 
+TEST_F(CApi, GivesAReceiptAndChecksOne) {
+  const char* const settings[] = {"max-tokens", "5",    "ignore-eos", "true",
+                                  "receipt",    "true", nullptr};
+  lockstep_generation* generation = nullptr;
+  ASSERT_EQ(lockstep_generate(model, prompt, settings, &generation), LOCKSTEP_OK);
+  const char* json = nullptr;
+  ASSERT_EQ(lockstep_receipt(generation, &json), LOCKSTEP_OK);
+  lockstep_verdict verdict;
+  ASSERT_EQ(lockstep_verify(model, json, &verdict), LOCKSTEP_OK);
+  EXPECT_TRUE(verdict.has_passed && verdict.position == -1) << verdict.message;
+
+  Receipt forged = parse_receipt(json);
+  lockstep_free_generation(generation);
+  forged.tokens[2] = token_at(index_of(forged.tokens[2]) ^ 1);
+  ASSERT_EQ(lockstep_verify(model, receipt_to_json(forged).c_str(), &verdict), LOCKSTEP_OK);
+  EXPECT_STREQ(verdict.name, "other_token");
+  EXPECT_EQ(verdict.position, 2);
+  EXPECT_EQ(lockstep_verify(model, "{}", &verdict), LOCKSTEP_CORRUPT);
+  EXPECT_FALSE(verdict.has_passed);
+}
+
 TEST_F(CApi, StreamsTheEnginesAnswer) {
   const char* const settings[] = {"seed", "4", "max-tokens", "20", "logprobs", "0", nullptr};
   lockstep_generation* generation = nullptr;

@@ -13,6 +13,7 @@
 
 #include "base/host_memory.h"
 #include "base/platform/cpu.h"
+#include "base/platform/stack.h"
 #include "base/platform/system.h"
 
 namespace lockstep {
@@ -44,6 +45,20 @@ void drop_pages(void* data, size_t bytes) {
 bool map_zeros_over(const void* data, size_t bytes) { return map_anew(data, bytes, PROT_READ); }
 
 bool is_main_thread() { return ::pthread_main_np() != 0; }
+
+void run_with_large_stack(FunctionRef<void()> work) {
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, 8 << 20);
+  const auto start = [](void* given) -> void* {
+    (*static_cast<FunctionRef<void()>*>(given))();
+    return nullptr;
+  };
+  pthread_t thread{};
+  const bool has_started = ::pthread_create(&thread, &attributes, start, &work) == 0;
+  ::pthread_attr_destroy(&attributes);
+  has_started ? static_cast<void>(::pthread_join(thread, nullptr)) : work();
+}
 
 // The allocator already maps each large block by itself.
 void return_large_blocks_when_freed() {}

@@ -29,6 +29,7 @@ struct RunArguments : ModelArguments, RunSettings {
   std::optional<std::string> batch_file;
   std::optional<std::string> session_file;
   std::optional<std::string> save_as;
+  std::optional<std::string> receipt_file;
   bool raw = false;
   bool json = false;
   TemplateArguments chat;

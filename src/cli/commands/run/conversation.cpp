@@ -45,6 +45,7 @@ Conversation::Conversation(const RunArguments& arguments, bool is_chat)
       options_(run_options(arguments, is_chat)),
       settings_(arguments),
       session_(arguments.session_file, arguments.save_as),
+      receipts_(arguments.receipt_file),
       model_(std::make_unique<RunModel>(arguments, options_)),
       messages_(model_->prompter().opening()) {
   static_cast<void>(engine().text_prompt(""));  // raises if the tokenizer is unusable
@@ -114,7 +115,7 @@ Question Conversation::prepare_again() const {
 
 Result Conversation::answer(const Question& question) {
   const Request& request = question.request;
-  Result result = stream_answer(*model_, request, settings_);
+  Result result = stream_answer(*model_, request, settings_, receipts_);
   if (!result.tokens.empty()) {
     messages_.resize(question.earlier_turns);
     messages_.push_back(question.turn);
@@ -123,6 +124,7 @@ Result Conversation::answer(const Question& question) {
     computed_.tokens.insert(computed_.tokens.end(), result.tokens.begin(), result.tokens.end());
     if (is_saved()) save_copy(session_.target());
   }
+  receipts_.save();
   model_->engine().flush_stores();
   return result;
 }
@@ -143,6 +145,7 @@ Request Conversation::request_for(RunModel& model, std::span<const Turn> earlier
   Request request = prompter.for_turns(turns);
   request.sampling = settings_.sampling;
   request.stop = settings_.stop;
+  request.wants_receipt = receipts_.is_wanted();
   model.engine().validate(request);
   return request;
 }

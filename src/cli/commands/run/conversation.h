@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cli/commands/run/answers.h"
+#include "cli/commands/run/receipt_file.h"
 #include "cli/commands/run/run_session.h"
 
 namespace lockstep::cli {
@@ -56,6 +57,7 @@ class Conversation {
   EngineOptions options_;
   RunSettings settings_;
   RunSession session_;
+  ReceiptFile receipts_;
   std::unique_ptr<RunModel> model_;
   std::vector<Turn> messages_;
   Session computed_;  // the tokens and pictures of this model's last answer, without messages

@@ -113,6 +113,8 @@ void define_run(Command& command) {
                "Go on with the conversation in this file, and save each turn to it");
   command.text("--save-as", arguments.save_as, "FILE", "Save to this file instead");
   command.excludes("--batch", {"PROMPT", "--file", "--image", "--session", "--save-as"});
+  command.text("--receipt", arguments.receipt_file, "FILE",
+               "Write a record of each answer, which `lockstep verify` can check");
   add_parallel_flag(command, arguments.engine);
   command.text("--schema", arguments.schema_file, "FILE",
                "A JSON Schema that the answer must follow");

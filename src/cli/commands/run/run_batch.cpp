@@ -6,6 +6,7 @@
 #include "base/json_value.h"
 #include "cli/commands/in_order.h"
 #include "cli/commands/run/answers.h"
+#include "cli/commands/run/receipt_file.h"
 #include "cli/input/batch_reader.h"
 #include "cli/terminal/output.h"
 
@@ -45,6 +46,7 @@ std::string batch_answer_line(const Engine& engine, const BatchItem& item, Resul
 // Every line is checked before any is answered.
 int run_batch(const RunArguments& arguments) {
   const TextFile file = read_text(*arguments.batch_file);
+  ReceiptFile receipts(arguments.receipt_file);
   RunModel model(arguments, arguments.engine);
   const Batch batch = read_batch(file, model.prompter(), arguments.sampling, arguments.stop);
   size_t prompt_tokens = 0;
@@ -56,8 +58,10 @@ int run_batch(const RunArguments& arguments) {
   const auto take = [&](size_t index, const Result& result) {
     print(batch_answer_line(model.engine(), batch.items[index], result));
   };
-  run_in_order(model.engine(), {batch.items.size(), prompt_tokens, make, take},
-               32 * arguments.engine.parallel);
+  RequestList work = {batch.items.size(), prompt_tokens, make, take};
+  if (receipts.is_wanted()) work.take_receipt = [&](const Receipt& each) { receipts.add(each); };
+  run_in_order(model.engine(), work, 32 * arguments.engine.parallel);
+  receipts.save();
   model.engine().flush_stores();
   return 0;
 }

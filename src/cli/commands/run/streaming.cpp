@@ -54,7 +54,8 @@ class ReplyPrinter {
   WordWrapper answer_;
 };
 
-Result generate_aloud(RunModel& model, const Request& request, const RunSettings& settings) {
+Result generate_aloud(RunModel& model, const Request& request, const RunSettings& settings,
+                      ReceiptFile& receipts) {
   const Interrupt interrupt;
   const ProgressCallback progress = progress_bar();
   const size_t total = request.prompt.size();
@@ -80,6 +81,7 @@ Result generate_aloud(RunModel& model, const Request& request, const RunSettings
   Result result = generation.wait();
   show(reader.finish(result.finish_reason));
   printer.finish();
+  if (request.wants_receipt) receipts.add(generation.receipt());
   result.text = std::move(answer);
   return result;
 }
@@ -116,8 +118,9 @@ std::string speed_text(const Result& result, size_t context_tokens) {
 
 }  // namespace
 
-Result stream_answer(RunModel& model, const Request& request, const RunSettings& settings) {
-  Result result = generate_aloud(model, request, settings);
+Result stream_answer(RunModel& model, const Request& request, const RunSettings& settings,
+                     ReceiptFile& receipts) {
+  Result result = generate_aloud(model, request, settings, receipts);
   const Engine& engine = model.engine();
   print(model.arguments().json ? answer_line(Json::object(), engine, request, result) : "\n");
   if (settings.is_verbose) notice(speed_text(result, engine.limits().context_tokens));

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "cli/commands/run/answers.h"
+#include "cli/commands/run/receipt_file.h"
 
 namespace lockstep::cli {
 
 // Ctrl-C ends the answer early. The result's text is the answer without a channel of reasoning.
-Result stream_answer(RunModel& model, const Request& request, const RunSettings& settings);
+Result stream_answer(RunModel& model, const Request& request, const RunSettings& settings,
+                     ReceiptFile& receipts);
 
 }  // namespace lockstep::cli

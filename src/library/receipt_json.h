@@ -1,0 +1,28 @@
+// Receipts and verdicts as JSON values. docs/receipts.md describes the format, which every later
+// release has to read.
+#pragma once
+
+#include <string_view>
+
+#include "base/json_field.h"
+#include "lockstep/receipt.h"
+
+namespace lockstep {
+
+inline constexpr std::string_view kReceiptVersionKey = "lockstep_receipt";
+
+// In the order of Verdict::Kind.
+inline constexpr const char* kVerdictNames[] = {"passed",       "other_model", "other_token",
+                                                "other_ending", "other_text",  "other_logprobs",
+                                                "not_checked"};
+
+Json json_of(const Receipt& receipt);
+// Raises kLimit for a receipt that is too large to be parsed.
+void check_receipt_size(std::string_view json);
+// Raises as parse_receipt() does.
+Receipt read_receipt(const JsonField& root);
+
+// The members that the command and the libraries all give.
+Json json_of(const Verdict& verdict);
+
+}  // namespace lockstep
