@@ -25,6 +25,9 @@ if(LOCKSTEP_CORE_ONLY)
 endif()
 
 find_package(fmt 9.1 REQUIRED)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)  # keeps format() in core.h
+endif()
 find_package(OpenSSL 3.0 REQUIRED COMPONENTS Crypto)
 find_package(CURL 7.88 REQUIRED)
 find_package(PkgConfig REQUIRED)

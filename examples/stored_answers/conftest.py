@@ -1,12 +1,14 @@
 """Fixtures for testing against stored answers. Copy this file into your own tests."""
 
+import itertools
 import json
+import re
 from collections.abc import Callable, Iterator
 
 import lockstep
 import pytest
 
-# After an @, a commit would keep a change on the hub from changing the answers.
+# Add @COMMIT to keep to one version. Without it, a new upload shows as another fingerprint.
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -24,17 +26,19 @@ def model() -> Iterator[lockstep.Model]:
 def expect_stored(
     request: pytest.FixtureRequest, model: lockstep.Model
 ) -> Callable[[object], None]:
-    """Compares a value that JSON can hold with the one stored for this test."""
-    path = request.path.parent / "answers" / f"{request.node.name}.json"
+    """Compares a value that JSON can hold with the one stored for this call of this test."""
+    test = re.sub(r"[^\w-]+", ".", f"{request.path.stem}.{request.node.nodeid.partition('::')[2]}")
+    calls = itertools.count(1)
 
     def expect(answer: object) -> None:
+        path = request.path.parent / "answers" / f"{test}.{next(calls)}.json"
+        text = json.dumps({"fingerprint": model.fingerprint, "answer": answer}, indent=2) + "\n"
         if request.config.getoption("--update-answers"):
-            record = {"fingerprint": model.fingerprint, "answer": answer}
             path.parent.mkdir(exist_ok=True)
-            path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+            path.write_text(text, encoding="utf-8")
         assert path.exists(), "no answer is stored yet; run pytest --update-answers"
-        stored = json.loads(path.read_text(encoding="utf-8"))
-        assert model.fingerprint == stored["fingerprint"], "the model or its settings have changed"
-        assert answer == stored["answer"]
+        found, stored = json.loads(text), json.loads(path.read_text(encoding="utf-8"))
+        assert found["fingerprint"] == stored["fingerprint"], "the model or its settings changed"
+        assert found["answer"] == stored["answer"]
 
     return expect

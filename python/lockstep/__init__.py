@@ -2,12 +2,13 @@
 
 import importlib.metadata
 
+from lockstep._answering import ChatOptions, GenerateOptions
 from lockstep._arguments import EncoderFlags, EngineFlags, Sampling
 from lockstep._attention import attention
 from lockstep._encoder import Encoder, Ranked
 from lockstep._generation import Completion, Session, Stream, ToolCall
 from lockstep._images import Picture, PromptImage
-from lockstep._model import ChatOptions, GenerateOptions, Model
+from lockstep._model import Model
 from lockstep._receipts import Verdict, receipt_settings
 from lockstep._scoring import ForwardOutput, Sequence
 from lockstep.errors import (

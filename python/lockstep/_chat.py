@@ -1,7 +1,6 @@
 """From a conversation and its options to the engine's request."""
 
 import datetime
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,7 +8,7 @@ from typing import Any, Self
 from lockstep import _core
 from lockstep._arguments import json_of, text_of
 from lockstep._images import with_data_urls
-from lockstep.errors import ArgumentTypeError, InvalidArgumentError, UnpinnedDateWarning
+from lockstep.errors import ArgumentTypeError, InvalidArgumentError
 
 Conversation = str | list[dict[str, Any]]
 Date = datetime.date | str
@@ -53,7 +52,12 @@ def without_final_message(messages: list[Any]) -> tuple[list[Any], str]:
             "continue_final_message needs a last message of the assistant's, with no calls, after "
             "another"
         )
-    return messages[:-1], text_of("the last message's content", last.get("content") or "")
+    content = last.get("content") or ""
+    if isinstance(content, list) and all(isinstance(part, Mapping) for part in content):
+        content = "".join(
+            text_of("each part of the last message", part.get("text")) for part in content
+        )
+    return messages[:-1], text_of("the last message's content", content)
 
 
 @dataclass(frozen=True)
@@ -106,22 +110,14 @@ class ChatPlanner:
         )
         return request, begun
 
-    def warn_of_date(
+    def prints_today(
         self, engine: _core.Engine, conversation: Any, images: object, request: _core.Request
     ) -> bool:
-        """Returns whether it warned. A template may mention the date and yet not print it."""
+        """A template may mention the date and yet not print it, so this tries another day."""
         if self.seconds is not None or not engine.may_read_date():
             return False
         long_ago, _ = replace(self, seconds=0).request(engine, conversation, images)
-        if long_ago.prompt() == request.prompt():
-            return False
-        warnings.warn(
-            "the chat template prints today's date, so this answer may change tomorrow; pin it "
-            'with date="YYYY-MM-DD"',
-            UnpinnedDateWarning,
-            stacklevel=4,
-        )
-        return True
+        return long_ago.prompt() != request.prompt()
 
     def _with_system(self, messages: Any) -> Any:
         if self.system is None:

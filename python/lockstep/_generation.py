@@ -33,7 +33,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Completion:
-    """Two are equal if their answers are, however they were asked for and computed."""
+    """Two are equal if their answers and any logprobs are. Nothing else is compared."""
 
     text: str
     reasoning: str

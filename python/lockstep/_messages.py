@@ -5,7 +5,7 @@ import numbers
 import re
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from lockstep._arguments import EngineFlags, Sampling
@@ -21,6 +21,8 @@ TYPES: dict[str, Any] = {
     "prompt_name": str,
     "truncate": bool,
 }
+CALL_ARGUMENTS = ["n", "schema", "images", "stream", "system", "tools", "tool_choice", "date"]
+CALL_ARGUMENTS += ["chat_template_kwargs", "continue_final_message"]
 # How messages about a value's range call these.
 LABELS = [name for name in TYPES if name.endswith(("_penalty", "_p", "_bias"))]
 UNKNOWN_SETTING = re.compile(r"there is no setting (.*); expected one of (.*)")
@@ -38,10 +40,18 @@ def in_python_words(message: str) -> str:
     return message
 
 
+def unknown_argument(name: str, settings: Iterable[str]) -> InvalidArgumentError:
+    """`settings` are those that the engine would take there, and Python has some of its own."""
+    known = set(settings) & TYPES.keys()
+    known |= {*CALL_ARGUMENTS} if "seed" in known else set()
+    return InvalidArgumentError(
+        f"there is no argument {name!r}; expected one of {', '.join(sorted(known))}"
+    )
+
+
 def error_of(status: int, message: str) -> Error:
     if found := UNKNOWN_SETTING.fullmatch(message):
-        known = found[2].replace("-", "_")
-        return InvalidArgumentError(f"there is no argument {found[1]}; expected one of {known}")
+        return unknown_argument(found[1].strip("'"), found[2].replace("-", "_").split(", "))
     return BY_STATUS[status](in_python_words(message))
 
 
@@ -73,3 +83,27 @@ def blaming_types(given: Mapping[str, object]) -> Iterator[None]:
             if is_blamed and value is not None and not is_of_type(value, TYPES[name]):
                 raise ArgumentTypeError(f"{error}, of type {type(value).__name__}") from None
         raise
+
+
+@contextlib.contextmanager
+def blaming_shapes(**given: object) -> Iterator[None]:
+    """The same for the arguments that reach the engine as JSON."""
+    try:
+        yield
+    except InvalidArgumentError:
+        for name, value, kinds, expected in shapes_of(given):
+            if value is not None and not isinstance(value, kinds):
+                found = type(value).__name__
+                raise ArgumentTypeError(f"{name} should be {expected}, but is {found}") from None
+        raise
+
+
+def shapes_of(given: Mapping[str, Any]) -> Iterator[tuple[str, object, Any, str]]:
+    yield "tools", given.get("tools"), list | tuple, "a list"
+    yield "schema", given.get("schema"), Mapping | type | bool, "a dict or a pydantic class"
+    yield "chat_template_kwargs", given.get("chat_template_kwargs"), Mapping, "a dict"
+    messages = given.get("messages")
+    for index, message in enumerate(messages if isinstance(messages, list | tuple) else []):
+        yield f"messages[{index}]", message, Mapping, "a dict"
+        content = message.get("content") if isinstance(message, Mapping) else None
+        yield f"messages[{index}]'s content", content, str | list | tuple, "a string or a list"

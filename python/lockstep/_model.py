@@ -1,29 +1,25 @@
 """A loaded model."""
 
-import asyncio
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from collections.abc import Sequence as Listed
-from dataclasses import replace
-from typing import Any, Literal, Self, Unpack, overload
+from typing import Any, Self, Unpack
 
 from numpy.typing import ArrayLike
 
 from lockstep import _core
+from lockstep._answering import Answering
 from lockstep._arguments import (
     EngineFlags,
-    Sampling,
     json_of,
     named_settings,
     path_of,
-    schema_of,
     text_of,
     token_list,
 )
-from lockstep._batches import Batch, items_of, paired, submit
-from lockstep._chat import ChatPlanner, Conversation, Date, seconds_of
-from lockstep._generation import Completion, Question, Session, Stream
+from lockstep._chat import Date
+from lockstep._generation import Session
 from lockstep._images import (
     Images,
     PromptImage,
@@ -37,26 +33,8 @@ from lockstep._receipts import Receipt, Verdict, parsed_receipts, verdicts_of
 from lockstep._scoring import ForwardOutput, Sequence, run_forward
 from lockstep.errors import InvalidArgumentError
 
-Prompt = str | list[int]
-Prompts = list[str] | list[list[int]] | list[Prompt]
-Conversations = list[str] | list[list[dict[str, Any]]] | list[Conversation]
 
-
-class GenerateOptions(Sampling, total=False):
-    schema: Mapping[str, Any] | type | None  # a JSON Schema or a pydantic class, for the answer
-    images: Images | Listed[Images | None] | None  # for a batch, those of each prompt
-
-
-class ChatOptions(GenerateOptions, total=False):
-    system: str | None
-    tools: list[dict[str, Any]] | None  # in OpenAI's shape
-    tool_choice: str | Mapping[str, Any] | None  # "auto", "none", "required", or a tool
-    chat_template_kwargs: Mapping[str, Any] | None
-    date: Date | None  # what the template sees as today
-    continue_final_message: bool | None
-
-
-class Model:
+class Model(Answering):
     """Any number of threads may share one. No result depends on what else it is doing."""
 
     def __init__(
@@ -70,8 +48,7 @@ class Model:
 
         `date` is what the chat template sees as today, unless a call gives its own.
         """
-        self._seconds = seconds_of(date)
-        self._has_warned_of_date = False
+        super().__init__(date)
         with blaming_types(engine_flags):
             self._loaded: _core.Engine | None = _core.Engine.load(
                 os.fsencode(path_or_id), named_settings(engine_flags)
@@ -143,263 +120,6 @@ class Model:
 
     def detokenize(self, ids: ArrayLike) -> str:
         return self._engine.detokenize(token_list("ids", ids, self.vocab_size))
-
-    @overload
-    def generate(
-        self,
-        prompt: Prompt,
-        *,
-        stream: Literal[False] = False,
-        n: None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Completion: ...
-    @overload
-    def generate(
-        self,
-        prompt: Prompt,
-        *,
-        stream: Literal[True],
-        n: None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Stream: ...
-    @overload
-    def generate(
-        self,
-        prompt: Prompt,
-        *,
-        stream: Literal[False] = False,
-        n: int,
-        **options: Unpack[GenerateOptions],
-    ) -> list[Completion]: ...
-    @overload
-    def generate(
-        self,
-        prompt: Prompts,
-        *,
-        stream: Literal[False] = False,
-        n: None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> list[Completion]: ...
-    @overload
-    def generate(
-        self,
-        prompt: Prompts,
-        *,
-        stream: Literal[True],
-        n: None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> list[Stream]: ...
-    @overload
-    def generate(
-        self,
-        prompt: Prompt | Prompts,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Any: ...
-    def generate(
-        self,
-        prompt: Prompt | Prompts,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Any:
-        """Continues a text or a list of token ids, or each of a list of them.
-
-        `images` go where the text has `image_marker`, or else before it. With `n`, each prompt gets
-        a list of so many answers.
-        """
-        batch = self._continue(prompt, {**options, "n": n})
-        return batch.shaped(batch.streams) if stream else batch.results()
-
-    @overload
-    def chat(
-        self,
-        messages: Conversation,
-        *,
-        stream: Literal[False] = False,
-        n: None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Completion: ...
-    @overload
-    def chat(
-        self,
-        messages: Conversation,
-        *,
-        stream: Literal[True],
-        n: None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Stream: ...
-    @overload
-    def chat(
-        self,
-        messages: Conversation,
-        *,
-        stream: Literal[False] = False,
-        n: int,
-        **options: Unpack[ChatOptions],
-    ) -> list[Completion]: ...
-    @overload
-    def chat(
-        self,
-        messages: Conversations,
-        *,
-        stream: Literal[False] = False,
-        n: None = None,
-        **options: Unpack[ChatOptions],
-    ) -> list[Completion]: ...
-    @overload
-    def chat(
-        self,
-        messages: Conversations,
-        *,
-        stream: Literal[True],
-        n: None = None,
-        **options: Unpack[ChatOptions],
-    ) -> list[Stream]: ...
-    @overload
-    def chat(
-        self,
-        messages: Conversation | Conversations,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Any: ...
-    def chat(
-        self,
-        messages: Conversation | Conversations,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Any:
-        """Answers a list of messages or one user's text, or each of a list of them.
-
-        `images` fill the parts {"type": "image"} that have no picture, or else go before the text
-        of the user's last message. With `n`, each conversation gets a list of so many answers.
-        """
-        batch = self._reply(messages, {**options, "n": n})
-        return batch.shaped(batch.streams) if stream else batch.results()
-
-    @overload
-    async def agenerate(
-        self,
-        prompt: Prompt,
-        *,
-        stream: Literal[False] = False,
-        n: None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Completion: ...
-    @overload
-    async def agenerate(
-        self,
-        prompt: Prompt,
-        *,
-        stream: Literal[True],
-        n: None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Stream: ...
-    @overload
-    async def agenerate(
-        self,
-        prompt: Prompt | Prompts,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Any: ...
-    async def agenerate(
-        self,
-        prompt: Prompt | Prompts,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[GenerateOptions],
-    ) -> Any:
-        """`generate` for asyncio. Cancelling the task cancels its answers."""
-        batch = await asyncio.to_thread(self._continue, prompt, {**options, "n": n})
-        return batch.shaped(batch.streams) if stream else await batch.aresults()
-
-    @overload
-    async def achat(
-        self,
-        messages: Conversation,
-        *,
-        stream: Literal[False] = False,
-        n: None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Completion: ...
-    @overload
-    async def achat(
-        self,
-        messages: Conversation,
-        *,
-        stream: Literal[True],
-        n: None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Stream: ...
-    @overload
-    async def achat(
-        self,
-        messages: Conversation | Conversations,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Any: ...
-    async def achat(
-        self,
-        messages: Conversation | Conversations,
-        *,
-        stream: bool = False,
-        n: int | None = None,
-        **options: Unpack[ChatOptions],
-    ) -> Any:
-        """`chat` for asyncio. Cancelling the task cancels its answers."""
-        batch = await asyncio.to_thread(self._reply, messages, {**options, "n": n})
-        return batch.shaped(batch.streams) if stream else await batch.aresults()
-
-    def _continue(self, prompt: object, options: dict[str, Any]) -> Batch:
-        schema = options.pop("schema", None)
-        batch = items_of("prompt", prompt)
-        questions = [
-            Question(
-                _core.Request.of_tokens(*self._placed(each, images), schema_of(schema)), schema
-            )
-            for each, images in paired(prompt, batch, options.pop("images", None))
-        ]
-        return submit(self._engine, questions, options, batch is not None)
-
-    def _reply(self, messages: object, options: dict[str, Any]) -> Batch:
-        engine, schema = self._engine, options.pop("schema", None)
-        planner = ChatPlanner.taking_from(options, schema_of(schema), self._seconds)
-        batch = items_of("messages", messages)
-        questions = []
-        for each, images in paired(messages, batch, options.pop("images", None)):
-            request, prefill = planner.request(engine, each, images)
-            if not self._has_warned_of_date:
-                self._has_warned_of_date = planner.warn_of_date(engine, each, images, request)
-            questions.append(Question(request, schema, prefill))
-        return submit(engine, questions, options, batch is not None)
-
-    def render(
-        self,
-        messages: Conversation,
-        *,
-        add_generation_prompt: bool = True,
-        **options: Unpack[ChatOptions],
-    ) -> str:
-        """The prompt that `chat` would give the model. Options of sampling make no difference."""
-        rest: dict[str, Any] = dict(options)
-        planner = ChatPlanner.taking_from(rest, "", self._seconds)
-        if unknown := rest.keys() - ChatOptions.__optional_keys__:
-            raise InvalidArgumentError(f"there is no argument {min(unknown)!r}")
-        planner = replace(planner, adds_generation_prompt=bool(add_generation_prompt))
-        request, _ = planner.request(self._engine, messages, rest.get("images"))
-        return self._engine.detokenize(request.prompt())
 
     def verify(self, receipt: Receipt) -> Verdict:
         """Whether this model, as it is loaded, wrote the answer that the receipt records."""

@@ -35,12 +35,14 @@ class Verdict:
 
 
 def parsed_receipts(receipts: Iterable[object]) -> list[_core.Receipt]:
+    if isinstance(receipts, Mapping | str):
+        raise ArgumentTypeError("expected a list of receipts; verify() takes a single one")
     parsed = []
     for receipt in receipts:
         if not isinstance(receipt, Mapping | str):
             raise ArgumentTypeError(
-                f"expected a receipt, found {type(receipt).__name__}; an answer has one if it was "
-                "asked for with receipt=True"
+                f"expected a receipt, found {type(receipt).__name__}; that is an answer's "
+                ".receipt, if it was asked for with receipt=True"
             )
         text = receipt if isinstance(receipt, str) else json_of(dict(receipt))
         parsed.append(_core.Receipt.parse(text_of("the receipt", text)))

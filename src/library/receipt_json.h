@@ -17,8 +17,9 @@ inline constexpr const char* kVerdictNames[] = {"passed",       "other_model", "
                                                 "not_checked"};
 
 Json json_of(const Receipt& receipt);
-// Raises kLimit for a receipt that is too large to be parsed.
-void check_receipt_size(std::string_view json);
+// Raises kLimit if `json` is too large to be parsed, and kCorrupt if it repeats a key, whose other
+// value nothing would check. It leaves any other fault to the parser.
+void check_receipt_text(std::string_view json);
 // Raises as parse_receipt() does.
 Receipt read_receipt(const JsonField& root);
 

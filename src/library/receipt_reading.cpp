@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json_value.h"
 #include "base/message_text.h"
+#include "base/surrogates.h"
 #include "engine/requests/chat_planner.h"
 #include "engine/sampling/fields.h"
 #include "library/flags/values.h"
@@ -186,23 +187,35 @@ Receipt read_receipt(const JsonField& root) {
            "this is a receipt of version {}, but this Lockstep reads up to {}", *version,
            kReceiptVersion);
     }
-    return read_receipt_of_version_1(root);
+    Receipt receipt = read_receipt_of_version_1(root);
+    if (receipt.prompt.size() + receipt.tokens.size() >
+        receipt.settings.context_tokens.value_or(kMaxContextTokens) + 1)
+      fail(ErrorKind::kCorrupt, "its prompt and answer do not fit its own context");
+    return receipt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInvalidArgument) throw;
     fail(ErrorKind::kCorrupt, "{}", error.what());
   }
 }
 
-void check_receipt_size(std::string_view json) {
+void check_receipt_text(std::string_view json) {
   if (json.size() > kMaxReceiptBytes)
     fail(ErrorKind::kLimit, "it has {} bytes; the limit is {}", json.size(), kMaxReceiptBytes);
-  if (const size_t values = count_json_values(json); values > kMaxReceiptValues)
+  const size_t values = count_json_values(json);
+  if (values > kMaxReceiptValues)
     fail(ErrorKind::kLimit, "it has {} values; the limit is {}", values, kMaxReceiptValues);
+  size_t kept = values;
+  try {
+    kept = count_json_values(json_text(parse_json(without_lone_surrogates(std::string(json)))));
+  } catch (const Error&) {
+    return;
+  }
+  if (kept != values) fail(ErrorKind::kCorrupt, "an object in it has the same key twice");
 }
 
 Receipt parse_receipt(std::string_view json) {
   return with_subject("the receipt", [&] {
-    check_receipt_size(json);
+    check_receipt_text(json);
     return read_receipt(JsonField(parse_json(json)));
   });
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "cli/input/receipt_files.h"
+#include "library/receipt_json.h"
 #include "lockstep/engine.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -12,9 +13,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {.threads = 1, .context_tokens = 128, .cache_bytes = 1 << 20, .draft = "none"});
   std::vector<Receipt> receipts;
   try {
-    cli::for_each_receipt(
-        cli::decode_text("fuzzed", {reinterpret_cast<const char*>(data), size}),
-        [&](cli::NamedReceipt each) { receipts.push_back(std::move(each.receipt)); });
+    std::vector<cli::FoundReceipt> found;
+    cli::find_receipts(cli::decode_text("fuzzed", {reinterpret_cast<const char*>(data), size}),
+                       found);
+    for (const cli::FoundReceipt& each : found) receipts.push_back(read_receipt(each.json));
   } catch (const Error&) {
     return 0;  // a typed error is the right answer to most inputs
   }

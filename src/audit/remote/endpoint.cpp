@@ -111,6 +111,8 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
   if (const std::string certificates = system_certificate_file(); !certificates.empty())
     curl_easy_setopt(handle, CURLOPT_CAINFO, certificates.c_str());
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  // Windows would otherwise refuse a private authority that has no list of revocations.
+  curl_easy_setopt(handle, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "lockstep");
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, std::max<long>(1, timeout.count()));

@@ -2,20 +2,23 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "base/function_ref.h"
+#include "base/json_field.h"
 #include "cli/input/text_file.h"
-#include "lockstep/receipt.h"
 
 namespace lockstep::cli {
 
-struct NamedReceipt {
-  std::string name;  // its file, and its place there unless it is alone
-  Receipt receipt;
+// It stays JSON until its turn, since reading it compiles its grammar and decodes its pictures.
+struct FoundReceipt {
+  std::string name;  // its file, and its number there unless it is alone
+  JsonField json;
+  bool is_in_reply = false;
 };
 
 // The file has receipts or a server's replies with receipts in them: one, one on each line, an
-// array of them, or a stream's events. Raises if it has none.
-void for_each_receipt(TextFile file, FunctionRef<void(NamedReceipt)> take);
+// array of them, or a stream's events. Raises if it has none. If it is damaged part of the way
+// through, `found` has those before the damage.
+void find_receipts(TextFile file, std::vector<FoundReceipt>& found);
 
 }  // namespace lockstep::cli

@@ -130,8 +130,7 @@ std::vector<Verdict> Engine::verify(std::span<const Receipt> receipts,
       try {
         if (generation.next(kPatience)) continue;
         const Result result = generation.wait();
-        verdicts[i] =
-            compare_with_replay(receipts[i], generation.receipt(), parts_->setting.tokenizer);
+        verdicts[i] = compare_with_replay(receipts[i], generation.receipt(), parts_->setting);
         verdicts[i].cached_tokens = result.cached_tokens;
         verdicts[i].computed_tokens = result.computed_tokens;
       } catch (const Error& error) {

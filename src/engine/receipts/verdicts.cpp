@@ -33,6 +33,34 @@ std::string token_text(TokenId token, const Tokenizer* tokenizer) {
                      printable(excerpt(bytes.empty() ? tokenizer->spelling(token) : bytes)));
 }
 
+// A receipt chooses the tokens that end its answer, so it could pass a part off as the whole turn.
+std::string words_for_pass(const Receipt& receipt, const JobSetting& own) {
+  const std::vector<TokenId>& tokens = receipt.tokens;
+  const bool ends_at_token = receipt.finish_reason == FinishReason::kEndToken && !tokens.empty();
+  const auto is_last = [&](TokenId token) { return ends_at_token && token == tokens.back(); };
+  const bool has_own_end = ends_at_token && own.is_end(tokens.back());
+  std::string words;
+  if (was_cut_from_outside(receipt)) {
+    words = fmt::format(
+        "the model's answer begins with these {} tokens; the receipt says that {} there, which "
+        "cannot be checked",
+        tokens.size(), ending_text(receipt.finish_reason));
+  } else if (!has_own_end && (std::ranges::any_of(receipt.end_tokens, is_last) ||
+                              std::ranges::any_of(receipt.stop.tokens, is_last))) {
+    words = fmt::format(
+        "the model's answer begins with these {} tokens, which stop at {} because the receipt, and "
+        "not the model, names that as an end",
+        tokens.size(), token_text(tokens.back(), own.tokenizer));
+  } else {
+    words = fmt::format("the model writes exactly these {} tokens, which stop because {}",
+                        tokens.size(), ending_text(receipt.finish_reason));
+  }
+  const bool runs_on =
+      !tokens.empty() && std::any_of(tokens.begin(), tokens.end() - 1,
+                                     [&](TokenId token) { return own.is_end(token); });
+  return runs_on ? words + "; the receipt makes it go on past the end of its turn" : words;
+}
+
 }  // namespace
 
 std::string hash_of_logprobs(std::span<const float> logprobs) {
@@ -61,8 +89,9 @@ Request request_in(const Receipt& receipt) {
 }
 
 Verdict compare_with_replay(const Receipt& claimed, const Receipt& replayed,
-                            const Tokenizer* tokenizer) {
+                            const JobSetting& own) {
   using enum Verdict::Kind;
+  const Tokenizer* tokenizer = own.tokenizer;
   const auto [theirs, ours] = std::ranges::mismatch(claimed.tokens, replayed.tokens);
   const size_t agreed = theirs - claimed.tokens.begin();
   const size_t count = claimed.tokens.size();
@@ -99,13 +128,7 @@ Verdict compare_with_replay(const Receipt& claimed, const Receipt& replayed,
             "the model writes these tokens, but with other logprobs, so the prompt or the hash has "
             "been changed"};
   }
-  return {kPassed,
-          was_cut_from_outside(claimed)
-              ? fmt::format("the model's answer begins with these {} tokens; the receipt "
-                            "says that {} there, which cannot be checked",
-                            count, ending_text(claimed.finish_reason))
-              : fmt::format("the model writes exactly these {} tokens, which stop because {}",
-                            count, ending_text(claimed.finish_reason))};
+  return {kPassed, words_for_pass(claimed, own)};
 }
 
 }  // namespace lockstep

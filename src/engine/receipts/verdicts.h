@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "engine/requests/job_setting.h"
 #include "lockstep/engine.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace lockstep {
 
@@ -15,9 +15,8 @@ std::string hash_of_logprobs(std::span<const float> logprobs);
 // The request that the receipt answers, for a job that has its tokens as a claim.
 Request request_in(const Receipt& receipt);
 
-// `replayed` ends with the first token that differs from the claim, if one does. `tokenizer` may be
-// null.
-Verdict compare_with_replay(const Receipt& claimed, const Receipt& replayed,
-                            const Tokenizer* tokenizer);
+// `replayed` ends with the first token that differs from the claim, if one does. `own` is the
+// checker's, with the model's own end tokens.
+Verdict compare_with_replay(const Receipt& claimed, const Receipt& replayed, const JobSetting& own);
 
 }  // namespace lockstep

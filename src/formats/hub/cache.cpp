@@ -90,8 +90,8 @@ std::optional<std::string> CachedRepository::commit_of(const std::string& revisi
 
 std::optional<Listing> CachedRepository::stored_listing(const std::string& commit) const {
   try {
-    return parse_stored_listing(
-        read_text_file(folder_ / "trees" / (commit + ".json"), kMaxJsonBytes));
+    return storable_part(parse_stored_listing(
+        read_text_file(folder_ / "trees" / (commit + ".json"), kMaxJsonBytes)));
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -165,6 +165,7 @@ void CachedRepository::link(const std::string& commit, const RemoteFile& file, b
     if (may_use_links()) fs::create_symlink(target, draft, ignored);
     is_linked = is_present(draft);
     if (!is_linked && !is_new) duplicate_file(blob(file), draft);
+    return is_linked || !is_new;
   });
   if (!is_linked && is_new) move_file(blob(file), path);
 }
@@ -181,8 +182,10 @@ void CachedRepository::carry_over(const std::string& revision, const std::string
   for (const RemoteFile& file : listing) {
     const auto same = held.find(file.blob());
     if (same == held.end() || has_file(commit, file)) continue;
-    publish(snapshot(commit) / file.path,
-            [&](const fs::path& draft) { duplicate_file(same->second, draft); });
+    publish(snapshot(commit) / file.path, [&](const fs::path& draft) {
+      duplicate_file(same->second, draft);
+      return true;
+    });
   }
 }
 
@@ -197,7 +200,7 @@ void CachedRepository::store_commit(const std::string& revision, const std::stri
 }
 
 void CachedRepository::publish(const fs::path& path,
-                               const std::function<void(const fs::path&)>& make) const {
+                               const std::function<bool(const fs::path&)>& make) const {
   make_folder(path.parent_path());
   make_folder(folder_ / "blobs");
   remove_old_drafts(folder_ / "blobs");
@@ -206,8 +209,7 @@ void CachedRepository::publish(const fs::path& path,
   const uint64_t unique = uint64_t{random()} << 32 | random();
   const fs::path draft = folder_ / "blobs" / fmt::format("{:016x}.incomplete", unique);
   try {
-    make(draft);
-    if (is_present(draft)) move_file(draft, path);
+    if (make(draft)) move_file(draft, path);
   } catch (const Error&) {
     discard_file(draft);
     throw;
@@ -219,6 +221,7 @@ void CachedRepository::publish_text(const fs::path& path, const std::string& tex
     File file(draft, Open::kCreate);
     file.write(text);
     file.sync();
+    return true;
   });
 }
 

@@ -64,9 +64,10 @@ class CachedRepository {
   void store_commit(const std::string& revision, const std::string& commit) const;
 
  private:
-  // Has `make` create an entry under a name of its own, then moves that, if any, to `path`.
+  // Has `make` create an entry under a name of its own, and if it returns true moves that to
+  // `path`.
   void publish(const std::filesystem::path& path,
-               const std::function<void(const std::filesystem::path&)>& make) const;
+               const std::function<bool(const std::filesystem::path&)>& make) const;
   void publish_text(const std::filesystem::path& path, const std::string& text) const;
 
   std::filesystem::path folder_;

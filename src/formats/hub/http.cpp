@@ -137,6 +137,8 @@ HttpClient::HttpClient(NetworkSettings settings)
   CURL* handle = handle_.get();
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "lockstep");
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  // Windows would otherwise refuse a private authority that has no list of revocations.
+  curl_easy_setopt(handle, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, kBufferBytes);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, has_stalled);

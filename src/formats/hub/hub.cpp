@@ -117,11 +117,12 @@ FoundModel pull(const ModelId& id, const CachedRepository& cache, const HubReque
   RemoteRepository remote(id, network_settings(), notice);
   const std::string commit = remote.current_commit();
   const std::optional<Listing> stored = cache.stored_listing(commit);
-  const Listing listing = stored ? *stored : remote.listing(commit);
+  const Listing whole = stored ? *stored : remote.listing(commit);
+  const Listing listing = storable_part(whole);
   const FileChoice choice = choose_files(id, listing, request.files);
   tell_of_default(id, choice, notice);
   // Stored before any file, so that an interrupted pull is never taken for a complete one.
-  if (!stored) cache.store_listing(commit, listing);
+  if (!stored) cache.store_listing(commit, whole);
   cache.carry_over(id.revision, commit, listing);
 
   const auto fetch = [&](const Listing& files) {

@@ -50,7 +50,7 @@ std::string optional_sha256(const Json& object, const char* key) {
 }
 
 std::string contained_path(std::string path) {
-  if (!is_contained_path(path)) {
+  if (!is_hub_path(path)) {
     fail(ErrorKind::kCorrupt, "expected a path inside the repository, found {}", excerpt(path));
   }
   return path;
@@ -130,6 +130,11 @@ std::vector<std::string> parse_shard_names(std::string_view text) {
   }
   if (names.empty()) fail(ErrorKind::kCorrupt, "expected file names in 'weight_map', found none");
   return {names.begin(), names.end()};
+}
+
+Listing storable_part(Listing listing) {
+  std::erase_if(listing, [](const RemoteFile& file) { return !is_contained_path(file.path); });
+  return listing;
 }
 
 }  // namespace lockstep::hub

@@ -44,4 +44,8 @@ std::string format_stored_listing(const Listing& listing);
 // The files that a model.safetensors.index.json names, sorted, each once.
 std::vector<std::string> parse_shard_names(std::string_view text);
 
+// Without the files whose names this system's disks cannot have. No other listing may be joined to
+// a folder's path.
+Listing storable_part(Listing listing);
+
 }  // namespace lockstep::hub

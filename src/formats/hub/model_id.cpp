@@ -25,6 +25,17 @@ bool is_name(std::string_view name) {
          name.find("..") == name.npos;
 }
 
+bool has_only_names(std::string_view path, bool (*is_allowed)(std::string_view)) {
+  if (path.size() > kMaxPathBytes) return false;
+  for (;;) {
+    const size_t slash = path.find('/');
+    const std::string_view component = path.substr(0, slash);
+    if (!is_allowed(component) || component.size() > kMaxComponentBytes) return false;
+    if (slash == path.npos) return true;
+    path.remove_prefix(slash + 1);
+  }
+}
+
 // The text from `marker` to the next marker of either kind, or `fallback` without a marker.
 std::string part_after(char marker, std::string_view model, std::string_view fallback) {
   const size_t start = model.find(marker);
@@ -64,15 +75,12 @@ bool is_hash(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-bool is_contained_path(std::string_view path) {
-  if (path.size() > kMaxPathBytes) return false;
-  for (;;) {
-    const size_t slash = path.find('/');
-    const std::string_view component = path.substr(0, slash);
-    if (!is_plain_file_name(component) || component.size() > kMaxComponentBytes) return false;
-    if (slash == path.npos) return true;
-    path.remove_prefix(slash + 1);
-  }
+bool is_contained_path(std::string_view path) { return has_only_names(path, is_plain_file_name); }
+
+bool is_hub_path(std::string_view path) {
+  return has_only_names(path, [](std::string_view name) {
+    return !name.empty() && name != "." && name != ".." && name.find('\0') == name.npos;
+  });
 }
 
 }  // namespace lockstep::hub

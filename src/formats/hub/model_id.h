@@ -28,5 +28,7 @@ bool is_hash(std::string_view text, size_t digits);
 
 // Whether `path` is relative and stays below the folder that it is appended to.
 bool is_contained_path(std::string_view path);
+// The same by the hub's own rules, which allow names that Windows does not, such as "a:b".
+bool is_hub_path(std::string_view path);
 
 }  // namespace lockstep::hub

@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/platform/system.h"
 #include "formats/file_names.h"
 #include "formats/gguf_roles.h"
 #include "formats/hub/address.h"
@@ -237,6 +238,16 @@ class RemovalPlanner {
   RemovalPlan plan_;
 };
 
+// Windows removes no file that a model is reading, and it should not get half way before it says
+// so. Such a file cannot be opened for writing either.
+void refuse_files_in_use(const RemovalPlan& plan) {
+  for (const fs::path& path : plan.paths) {
+    for (const fs::path& leaf : leaves_under(path)) {
+      if (own_file_status(leaf)) const File trial(leaf, Open::kWrite);
+    }
+  }
+}
+
 // Whoever downloads a blob holds its lock file.
 void refuse_download_in_progress(const RemovalPlan& plan) {
   const fs::path locks = plan.folder.parent_path() / ".locks" / plan.folder.filename();
@@ -276,6 +287,7 @@ RemovalPlan plan_removal(std::string_view id) {
 
 void carry_out_removal(const RemovalPlan& plan) {
   hub::refuse_download_in_progress(plan);
+  if (kIsWindows) hub::refuse_files_in_use(plan);
   // While a user is asked, another program may add a file, or link one to a blob in the plan.
   if (const RemovalPlan now = plan_removal(plan.id);
       now.paths != plan.paths || now.files != plan.files) {

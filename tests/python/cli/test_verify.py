@@ -39,6 +39,32 @@ def test_a_pass_shows_the_prompt_and_what_steered_the_answer(lockstep, talker, r
     assert output.startswith("standard input: passed: the model writes exactly these 12 tokens")
     assert '"temperature": 1.5' in output and "Hello" in output
     assert attempt(lockstep, talker, receipt, "--quiet").stdout.count(b"\n") == 1
+    line = json.loads(attempt(lockstep, talker, receipt, "--json").stdout)
+    assert (line["sampling"], line["has_usual_ids"]) == (receipt["sampling"], True)
+
+
+def test_a_special_token_s_spelling_is_not_passed_off_as_the_token(lockstep, tmp_path):
+    lockstep.output("run", CALLER, "a<|end|>", "--max-tokens", 1, "--receipt", tmp_path / "r")
+    assert "not the usual ones" in lockstep.output("verify", CALLER, tmp_path / "r")
+
+
+def test_a_receipt_cannot_lift_the_limit_on_length(lockstep, talker, receipt):
+    long = receipt | {"settings": receipt["settings"] | {"ctx": 2**24}, "prompt": [5] * 200_000}
+    assert b"--ctx 200012 allows it" in attempt(lockstep, talker, long, "--quiet").stdout
+    assert b"the limit is 10;" in attempt(lockstep, talker, receipt, "--ctx", 10).stdout
+
+
+def test_settings_that_the_model_refuses_stop_no_other_receipt(lockstep, tiny, receipt):
+    far = receipt | {"settings": receipt["settings"] | {"ctx": 2**24}}
+    code, found = verdicts(lockstep, tiny("gpt2"), "-", stdin=json.dumps([far, receipt]).encode())
+    assert (code, [line["verdict"] for line in found]) == (FAILED, ["not_checked", "other_model"])
+
+
+def test_the_lines_before_a_damaged_one_are_checked(lockstep, talker, receipt):
+    line = json.dumps(receipt)
+    for damaged in line[:100], '{"text": "other", ' + line[1:]:
+        code, found = verdicts(lockstep, talker, "-", stdin=f"{line}\n{line}\n{damaged}".encode())
+        assert (code, [each["verdict"] for each in found]) == (CORRUPT, ["passed"] * 2)
 
 
 def test_each_receipt_brings_its_own_numeric_settings(lockstep, talker, tmp_path):
@@ -86,7 +112,7 @@ def test_pictures_are_part_of_the_prompt(lockstep, viewer, tmp_path):
         photo(*size).save(tmp_path / "photo.png")
         flags = ["--image", tmp_path / "photo.png", "--image-tokens", 64, "--receipt", path]
         lockstep.output("run", viewer, "Look", *SAMPLED, *flags)
-        assert f"image: {size[0]} by 30" in lockstep.output("verify", viewer, path)
+        assert f'"width": {size[0]}, "height": 30' in lockstep.output("verify", viewer, path)
         receipts.append(json.loads(path.read_text()))
     receipts[0]["images"][0]["url"] = receipts[1]["images"][0]["url"]
     assert attempt(lockstep, viewer, receipts[0]).returncode == FAILED
@@ -106,8 +132,9 @@ def test_the_receipts_of_version_1_still_pass(lockstep):
         ),
         lambda receipt: json.dumps([receipt], ensure_ascii=False).encode(),
         lambda receipt: json.dumps({"id": 1, "receipt": receipt}).encode(),
+        lambda receipt: f"\ndata:{json.dumps({'receipt': receipt})}\n\ndata: [DONE]\n".encode(),
     ],
-    ids=["bom", "pretty-crlf", "array", "wrapped"],
+    ids=["bom", "pretty-crlf", "array", "wrapped", "events"],
 )
 def test_a_receipt_may_be_saved_in_any_usual_way(lockstep, talker, receipt, save):
     assert verdicts(lockstep, talker, "-", stdin=save(receipt))[0] == 0

@@ -13,7 +13,7 @@ import pytest
 from support.fake_hub import FakeHub
 from support.hub_client import MODEL, SINGLE, contents
 from support.paths import ROOT
-from support.program import NETWORK, SYSTEM, UNDER_WINE, Program, assert_refused
+from support.program import SYSTEM, UNDER_WINE, Program, assert_refused
 from support.server import Server, wait_until
 from support.stores import Redis, complete, entries, tokens
 from support.terminal import exit_code
@@ -44,6 +44,7 @@ def test_paths_arguments_and_streams_are_utf8_bytes(lockstep, on_linux, talker, 
         "tokenize", talker, stdin=piped
     )
     lockstep.output("logits", model, "--tokens", 1, "--out", "NUL")
+    lockstep.output("run", model, "a", *SHORT, "--receipt", "nul")
 
 
 def test_a_prompt_that_starts_with_a_slash_is_no_flag(lockstep, on_linux, talker):
@@ -100,12 +101,35 @@ def test_downloads_go_to_the_users_profile(lockstep, monkeypatch):
     lockstep.output("rm", MODEL, "--yes")
 
 
-def test_a_hubs_file_cannot_leave_its_folder(lockstep, monkeypatch, tmp_path):
+def test_a_name_that_windows_forbids_is_passed_over(lockstep, monkeypatch, tmp_path):
+    outside = {"..\\..\\..\\..\\outside.gguf": b"x"}
     with FakeHub() as hub:
-        hub.publish(MODEL, {"..\\..\\..\\..\\outside.gguf": b"x"})
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-        assert_refused(lockstep.attempt("pull", MODEL), NETWORK, "inside the repository")
+        hub.publish(MODEL, outside)
+        assert lockstep.attempt("pull", MODEL).returncode != 0
+        hub.publish(MODEL, SINGLE | outside | {"eval/2024-01-01T12:00:00.json": b"{}"})
+        lockstep.output("pull", MODEL)
+        assert hub.downloaded_names() == sorted(SINGLE)
+
+
+def test_a_model_in_use_is_not_half_removed(serve, lockstep, stores, talker, monkeypatch):
+    stores.download("team/talker", talker)
+    before = contents(stores.hub)
+    serve("team/talker", "--weight-ram", 0, environment=stores.environment)
+    monkeypatch.setenv("HF_HUB_CACHE", str(stores.hub))
+    result = lockstep.attempt("rm", "team/talker", "--yes")
+    assert b"another program is using it" in result.stderr
+    assert contents(stores.hub) == before
+
+
+def test_a_shell_s_pipes_end_as_they_do_on_linux(lockstep, talker):
+    def shell(line):
+        command = ["bash", "-c", line, "-", lockstep.path, talker]
+        return subprocess.run(command, capture_output=True, timeout=30)
+
+    assert shell('echo hi | "$1" tokenize "$2"').stdout.startswith(b"[")
+    assert shell('"$1" run "$2" hi --ignore-eos --max-tokens 50 </dev/null | true').stderr == b""
 
 
 def test_a_certificate_that_windows_does_not_trust_is_refused(lockstep, monkeypatch, tmp_path):

@@ -185,6 +185,10 @@ def test_a_pydantic_class_is_a_schema_with_a_parsed_result(model):
         ({"n": "2"}, "n should", True),
         ({"system": 5}, "system", True),
         ({"schema": int}, "schema", True),
+        ({"schema": "x"}, "schema", True),
+        ({"tools": "x"}, "tools", True),
+        ({"chat_template_kwargs": [1]}, "chat_template_kwargs", True),
+        ({"sytem": "x"}, "system", False),
     ],
 )
 def test_errors_name_python_s_arguments(model, options, phrase, is_mistyped):
@@ -201,6 +205,9 @@ def test_engine_flags_too_and_what_was_accepted_still_is(model, talker):
         Model(talker, ctx=4).chat("Hello")
     with pytest.raises(package.InvalidArgumentError, match="'--top-k'"):
         model.chat("a", top_k="--top-k")
+    for messages in [5], [{"role": "user", "content": 5}]:
+        with pytest.raises(TypeError, match=r"messages\[0\]"):
+            model.chat(messages)
     as_text = {"temperature": "1.5", "max_tokens": "12", "ignore_eos": 1, "seed": "1"}
     assert model.chat("a", **as_text) == model.chat("a", seed=1, **SAMPLED)
 

@@ -53,6 +53,15 @@ def test_a_receipt_needs_no_copy_of_the_server_s_template(serve, lockstep):
     assert verdicts(lockstep, CALLER, server.attempt(CHAT, **body, receipt=True).body) == ["passed"]
 
 
+def test_a_pass_does_not_vouch_for_the_reply_around_a_receipt(serve, lockstep):
+    reply = serve(CALLER).post(CHAT, messages=user("hello"), n=2, receipt=True)
+    output = lockstep.output("verify", CALLER, "-", "--quiet", stdin=json.dumps(reply).encode())
+    assert output.count("the reply around the receipt was not checked") == 2
+    del reply["choices"][1]["receipt"]
+    result = lockstep.attempt("verify", CALLER, "-", stdin=json.dumps(reply).encode())
+    assert result.returncode != 0 and b"only some" in result.stderr
+
+
 def test_a_reply_without_a_receipt_says_how_to_get_one(serve, lockstep):
     reply = serve(CALLER).attempt(CHAT, messages=user("hello"))
     assert b'"receipt": true' in lockstep.attempt("verify", CALLER, "-", stdin=reply.body).stderr

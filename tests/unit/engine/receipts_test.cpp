@@ -174,6 +174,14 @@ TEST_F(ForgedReceipts, TheEndTokensAreTheReceiptsOwn) {
   EXPECT_EQ(verdict_on(engine_, receipt).position, 1);
 }
 
+TEST_F(ForgedReceipts, APartThatEndsAtATokenOfItsOwnChoosingIsNotCalledWhole) {
+  request_.stop = {.tokens = {honest_.tokens[7]}};
+  Receipt receipt = receipt_for(engine_, request_);
+  EXPECT_NE(verdict_on(engine_, receipt).message.find("and not the model"), std::string::npos);
+  receipt.end_tokens = std::exchange(receipt.stop.tokens, {});
+  EXPECT_NE(verdict_on(engine_, receipt).message.find("and not the model"), std::string::npos);
+}
+
 TEST_F(ForgedReceipts, OnlyARequestThatAsksHasOne) {
   EXPECT_TRUE(raises(ErrorKind::kInvalidArgument, "did not ask",
                      [&] { engine_.submit(request_).receipt(); }));

@@ -138,7 +138,8 @@ void File::extend_sparsely(size_t bytes) {
 
 void File::sync() {
   // Pipes and terminals cannot be synchronised, and need not be.
-  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_system(errno, "write", path_.native());
+  if (::fsync(descriptor_) != 0 && errno != EINVAL && errno != ENOTSUP)
+    fail_system(errno, "write", path_.native());
 }
 
 void File::lock(FunctionRef<void()> on_wait) {

@@ -185,14 +185,15 @@ std::string File::read_at(size_t offset, size_t count) const {
   return bytes;
 }
 
-// A pipe's writer may send an empty message, which is not the end.
+// A pipe's writer may send an empty message, which is not the end while the pipe is still open.
 size_t File::read_some(std::span<char> bytes) const {
   for (;;) {
     DWORD got = 0;
     const BOOL has_read = ::ReadFile(handle_of(*this), bytes.data(), bytes.size(), &got, nullptr);
     if (!has_read && ::GetLastError() == ERROR_BROKEN_PIPE) return 0;
     require(has_read, "read", *this);
-    if (got > 0 || ::GetFileType(handle_of(*this)) != FILE_TYPE_PIPE) return got;
+    if (got > 0 || !::PeekNamedPipe(handle_of(*this), nullptr, 0, nullptr, nullptr, nullptr))
+      return got;
   }
 }
 

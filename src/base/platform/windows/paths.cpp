@@ -50,9 +50,10 @@ std::vector<std::string> names_in(const std::filesystem::path& folder) {
 
 // Opening a named pipe to ask would use up its connection, so the name has to tell.
 bool is_special_file(const std::filesystem::path& path) {
+  std::wstring full(::GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
+  ::GetFullPathNameW(path.c_str(), full.size(), full.data(), nullptr);  // NUL becomes \\.\NUL
   std::error_code ignored;
-  return path == "/dev/null" || is_directory(path, ignored) ||
-         absolute(path, ignored).native().starts_with(LR"(\\.\)");
+  return path == "/dev/null" || full.starts_with(LR"(\\.\)") || is_directory(path, ignored);
 }
 
 std::optional<FileStatus> own_file_status(const std::filesystem::path& path) {

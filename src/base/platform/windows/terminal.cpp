@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <vector>
 
 namespace lockstep {
@@ -118,9 +119,17 @@ void use_utf8_locale() {}
 
 // A console has a code page of its own, which only the wide call goes round.
 bool write_to_stream(std::FILE* stream, std::string_view text) {
-  if (!is_terminal(stream))
-    return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
-           std::fflush(stream) == 0;
+  if (!is_terminal(stream)) {
+    if (std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0)
+      return true;
+    // A reader that has had enough, such as `more`, ends the program as quietly as SIGPIPE does.
+    constexpr int kClosedPipeExit = 141;
+    const DWORD code = ::GetLastError();
+    if (stream == stdout &&
+        (code == ERROR_NO_DATA || code == ERROR_BROKEN_PIPE || code == ERROR_PIPE_NOT_CONNECTED))
+      std::_Exit(kClosedPipeExit);
+    return false;
+  }
   std::wstring wide(text.size(), L'\0');
   const int size = static_cast<int>(text.size());
   wide.resize(::MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size));
@@ -131,7 +140,12 @@ bool write_to_stream(std::FILE* stream, std::string_view text) {
 
 // A pipe cannot be asked whether it has room, but it can be told not to wait.
 bool write_error_at_once(std::string_view line) {
-  if (is_terminal(stderr)) return write_to_stream(stderr, line);
+  if (is_terminal(stderr)) {
+    // A console takes nothing while the user selects text in it, which one click begins.
+    CONSOLE_SELECTION_INFO selection{};
+    ::GetConsoleSelectionInfo(&selection);
+    return selection.dwFlags == CONSOLE_NO_SELECTION && write_to_stream(stderr, line);
+  }
   const HANDLE output = handle_of(stderr);
   DWORD no_wait = PIPE_NOWAIT, wait = PIPE_WAIT, written = 0;
   const bool is_pipe = ::GetFileType(output) == FILE_TYPE_PIPE &&
