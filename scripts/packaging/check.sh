@@ -90,8 +90,9 @@ check_arm() {
 check_windows() {
   install_packages openssl redis-server wine wine64
   use_python
-  export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
+  export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml,winedbg.exe= LC_ALL=C.UTF-8
   wineboot --init &>/dev/null
+  wineserver --kill || true
   wineserver --wait
   wineserver --persistent # or each program would wait for Wine to start
   wineboot &>/dev/null    # whose services would otherwise hold the first program's pipes open
