@@ -23,6 +23,7 @@ COMMANDS = [
     "tokenize",
     "bench",
     "audit",
+    "verify",
     "list",
     "ps",
     "pull",

@@ -27,3 +27,12 @@ def open_chat(tab, serve):
         tab.check()
     finally:
         tab.reset()
+
+
+@pytest.fixture
+def chat(open_chat, talker):
+    from playwright.sync_api import expect
+
+    chat = open_chat(talker)
+    expect(chat.page.locator("#model")).not_to_be_empty()
+    return chat

@@ -177,12 +177,12 @@ int verify(const VerifyArguments& arguments) {
 
 void define_verify(Command& command) {
   command.describe("verify", "Check that the model wrote the answers in receipts",
-                   {R"(lockstep run MODEL "Why is the sky blue?" --receipt sky.json)",
-                    "lockstep verify MODEL sky.json", "lockstep verify MODEL --quiet receipts/*"});
+                   {"lockstep verify MODEL sky.json", "lockstep verify MODEL --quiet receipts/*"});
   VerifyArguments& arguments = command.runs(verify);
   command.model(arguments.model);
-  command.several("FILE", arguments.files,
-                  "Receipts, or a server's replies that have them; - is standard input");
+  command.several(
+      "FILE", arguments.files,
+      "Receipts from `run --receipt`, or a server's replies with them; - is standard input");
   command.toggle("--quiet", arguments.is_quiet,
                  "Leave out the settings, the prompt and the answer");
   command.toggle("--json", arguments.json, "Print a line of JSON for each receipt");
