@@ -8,7 +8,8 @@ find_package(Threads REQUIRED)
 function(host_headers name target)
   set(headers ${PROJECT_BINARY_DIR}/portable-headers)
   file(MAKE_DIRECTORY ${headers})
-  find_file(${name}_FOLDER ${name} PATHS /usr/include /usr/local/include REQUIRED)
+  find_file(${name}_FOLDER ${name} PATHS /usr/include /usr/local/include REQUIRED
+            NO_SYSTEM_ENVIRONMENT_PATH)  # where fmt is a program
   file(CREATE_LINK ${${name}_FOLDER} ${headers}/${name} SYMBOLIC)
   add_library(${target} INTERFACE IMPORTED)
   target_include_directories(${target} INTERFACE ${headers})
