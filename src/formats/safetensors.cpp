@@ -6,6 +6,7 @@
 #include "base/json_field.h"
 #include "base/json_value.h"
 #include "base/message_text.h"
+#include "base/platform/file.h"
 
 namespace lockstep {
 namespace {

@@ -24,7 +24,7 @@ namespace {
 constexpr size_t kMaxReceiptValues = size_t{1} << 23;
 
 // A member that nothing checks could claim anything under a verdict of "passed".
-const JsonField& with_only(const JsonField& object, const std::vector<std::string_view>& keys) {
+JsonField with_only(const JsonField& object, const std::vector<std::string_view>& keys) {
   for (const auto& [key, value] : object.object().value().items()) {
     if (std::ranges::find(keys, key) == keys.end())
       object[key].refuse("a receipt has no such member");

@@ -74,8 +74,8 @@ std::optional<TimeNumber> time_number(char letter, chrono::local_seconds time) {
 std::optional<std::string> time_text(char letter, chrono::local_seconds time) {
   const auto midnight = chrono::floor<chrono::days>(time);
   const CalendarDay day(midnight);
-  const std::string weekday(kDayNames[day.weekday.c_encoding()]);
-  const std::string month(kMonthNames[static_cast<unsigned>(day.date.month()) - 1]);
+  std::string weekday(kDayNames[day.weekday.c_encoding()]);
+  std::string month(kMonthNames[static_cast<unsigned>(day.date.month()) - 1]);
   const bool is_morning = time - midnight < chrono::hours(12);
   // Each letter of `pattern` is a directive.
   const auto joined = [&](std::string_view pattern) {
