@@ -73,8 +73,9 @@ class Engine::Replays {
     parts_.runtime.require_room(length, "the prompt and the answer have");
     parts_.loop.scheduler().require_capacity(length);
     JobImages images = parts_.images_of(request);
-    auto job = std::make_unique<Job>(std::move(request), std::move(images),
-                                     Claim{receipt.tokens, setting_for(receipt.end_tokens)});
+    auto job =
+        std::make_unique<Job>(std::move(request), std::move(images),
+                              ClaimedAnswer{receipt.tokens, setting_for(receipt.end_tokens)});
     job->channel()->expect_receipt({});
     return job;
   }

@@ -20,7 +20,7 @@ Job::Job(Request request, const JobSetting& setting, std::optional<GroupId> grou
   if (request_.format) guide_.emplace(*request_.format, setting);
 }
 
-Job::Job(Request request, JobImages images, Claim claim)
+Job::Job(Request request, JobImages images, ClaimedAnswer claim)
     : Job(std::move(request), *claim.setting, {}, std::move(images)) {
   claim_ = std::move(claim);
 }

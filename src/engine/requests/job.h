@@ -28,7 +28,7 @@ struct JobImages {
 };
 
 // An answer that someone says the model gave.
-struct Claim {
+struct ClaimedAnswer {
   std::vector<TokenId> tokens;
   std::shared_ptr<const JobSetting> setting;
 };
@@ -41,7 +41,7 @@ class Job final : public DraftClient {
   // A job that is led along a claim computes its tokens with the prompt, and samples from their
   // rows as any other does. It ends as cancelled with the first token that differs, or with the
   // last.
-  Job(Request request, JobImages images, Claim claim);
+  Job(Request request, JobImages images, ClaimedAnswer claim);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -88,7 +88,7 @@ class Job final : public DraftClient {
   std::string text_of(std::string_view decoded);
   void send(Update update, std::optional<float> logprob = {});
 
-  std::optional<Claim> claim_;  // first, since it may own the setting
+  std::optional<ClaimedAnswer> claim_;  // first, since it may own the setting
   const JobSetting& setting_;
   Request request_;
   std::optional<GroupId> group_;
