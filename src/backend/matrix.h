@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -25,6 +26,17 @@ class RowSource {
 
   // Rows that must be converted first are put in `scratch`. Any thread may call this.
   virtual PanelRows read(size_t panel, std::vector<std::byte>& scratch) const = 0;
+
+  // Names its rows in a cache. Its address would not do, since a later source may get the same one.
+  [[nodiscard]] uint64_t serial() const { return serial_; }
+
+ private:
+  static uint64_t next_serial() {
+    static std::atomic<uint64_t> last = 0;
+    return ++last;
+  }
+
+  uint64_t serial_ = next_serial();
 };
 
 // A view of `outputs` x `inputs` weights. Each kPanelRows outputs make a panel, which has the size

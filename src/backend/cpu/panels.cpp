@@ -42,13 +42,15 @@ void read_panel_row(const Matrix& matrix, const std::byte* panel, size_t row, fl
 
 const std::byte* PanelReader::from_file(const Matrix& matrix, size_t index) {
   Slot& slot = slots_[0];
-  const auto is_wanted = [&] { return slot.source == matrix.source && slot.index == index; };
+  const auto is_wanted = [&] {
+    return slot.serial == matrix.source->serial() && slot.index == index;
+  };
   if (!is_wanted()) std::swap(slot, slots_[1]);
   if (!is_wanted()) {
-    slot.source = nullptr;
+    slot.serial = 0;
     if (slot.memory.size() < matrix.panel_bytes()) slot.memory = Memory(matrix.panel_bytes());
     pack_panel(matrix, index, scratch_, slot.memory.data());
-    slot.source = matrix.source;
+    slot.serial = matrix.source->serial();
     slot.index = index;
   }
   return slot.memory.data();

@@ -29,7 +29,7 @@ class alignas(64) PanelReader {
 
  private:
   struct Slot {
-    const RowSource* source = nullptr;
+    uint64_t serial = 0;  // of its source; 0 for none
     size_t index = 0;
     Memory memory;
   };

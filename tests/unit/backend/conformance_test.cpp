@@ -42,6 +42,31 @@ TEST(Conformance, ReachesEveryOperation) {
   EXPECT_EQ(operations.size(), std::variant_size_v<Operation>);
 }
 
+class OneWeight final : public RowSource {
+ public:
+  explicit OneWeight(float weight) : weight_(weight) {}
+  PanelRows read(size_t /*panel*/, std::vector<std::byte>& /*scratch*/) const override {
+    return {{reinterpret_cast<const std::byte*>(&weight_)}, 1};
+  }
+
+ private:
+  float weight_;
+};
+
+// A GPU's check at start-up runs many short-lived matrices on one back end.
+TEST(PanelsFromFiles, AreNotTakenForThoseOfAnEarlierSourceAtTheSameAddress) {
+  const auto backend = make_cpu_backend(best_isa(), std::make_shared<ThreadPool>(1));
+  backend->reserve(1, 1);
+  std::optional<OneWeight> source;
+  for (const float weight : {2.0f, 3.0f}) {
+    const Linear linear = {{.outputs = 1, .inputs = 1, .source = &source.emplace(weight)}};
+    float input = 1;
+    float output = 0;
+    backend->project({&input, 1, 1, 1}, nullptr, {{&linear, {&output, 1, 1, 1}}});
+    EXPECT_EQ(output, weight);
+  }
+}
+
 // It fuses a multiplication and an addition that the definition rounds apart.
 class FusingBackend final : public HostBackend {
  public:
