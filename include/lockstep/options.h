@@ -52,9 +52,10 @@ struct EngineOptions {
   std::chrono::milliseconds cache_timeout = std::chrono::seconds(2);
   std::chrono::seconds cache_expiry = std::chrono::hours(24);  // since an entry's last use
 
-  // Where the model runs: "cpu", "cuda" or "cuda:N". Like the threads, this changes no bit.
+  // Where the model runs: "cpu", "cuda", "cuda:N", or several GPUs as in "cuda:0,1". Like the
+  // threads, this changes no bit.
   std::string device = "cpu";
-  // How much of a GPU's memory to use; by default, nearly all that is free. Matrices that do not
+  // How much of each GPU's memory to use; by default, nearly all that is free. Matrices that do not
   // fit run on the CPU.
   std::optional<size_t> gpu_bytes;
 

@@ -62,7 +62,8 @@ Engine::Parts::Parts(const Checkpoint& checkpoint, const EngineOptions& options,
       }),
       vision([&] {
         VisionSource source = open_vision_source(checkpoint, options.mmproj);
-        if (options.mmproj) check_tower(source, runtime.model());
+        if (options.mmproj || runtime.is_on_gpu())
+          runtime.expect_tower(inspect_tower(source, runtime.model(), options.image_tokens));
         return std::make_unique<Vision>(std::move(source), runtime.model(), tokenizer.if_loaded(),
                                         options.image_tokens);
       }),
@@ -98,7 +99,7 @@ JobImages Engine::Parts::images_of(const Request& request) const {
   if (request.images.empty()) return {};
   const Vision& own = required_vision();
   const Tower& tower =
-      own.load_tower([&] { return runtime.make_tower_backend(); },
+      own.load_tower([&] { return runtime.tower_backend(); },
                      [&](const Model& model) { runtime.check_kernels(model); }, progress);
   return {own.place(request.prompt, request.images), &own.processor(), &tower};
 }
@@ -130,7 +131,7 @@ void Engine::load() {
        .prefix_cache = parts_->budgets.prefix_cache,
        .shares_drafts = parts_->given.shares_drafts,
        .progress = parts_->progress});
-  if (!parts_->given.cache_bytes && !parts_->given.snapshot_bytes && runtime.gpu() == nullptr)
+  if (!parts_->given.cache_bytes && !parts_->given.snapshot_bytes && !runtime.is_on_gpu())
     parts_->loop.share_budget();
   parts_->is_loaded = true;
 }

@@ -10,7 +10,6 @@
 #include "backend/split_backend.h"
 #include "base/error.h"
 #include "base/message_text.h"
-#include "engine/host/gpu_plan.h"
 #include "engine/loading/model_options.h"
 
 namespace lockstep {
@@ -38,6 +37,19 @@ size_t default_table_bytes(size_t panel_bytes, size_t available) {
          2;
 }
 
+std::vector<std::shared_ptr<cuda::Device>> open_gpus(Host& host, const EngineOptions& options) {
+  std::vector<std::shared_ptr<cuda::Device>> gpus;
+  for (const int index : gpu_indices(options)) gpus.push_back(host.open_gpu(index));
+  return gpus;
+}
+
+Model plan_on(std::shared_ptr<Backend> backend, const Checkpoint& checkpoint,
+              const EngineOptions& options, const EncoderRecipe* recipe) {
+  return recipe != nullptr
+             ? plan_encoder(checkpoint, *recipe, model_options_of(options), std::move(backend))
+             : plan_model(checkpoint, model_options_of(options), std::move(backend));
+}
+
 }  // namespace
 
 Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options,
@@ -46,10 +58,8 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options,
       account_(host_->ledger()),
       isa_(options.isa.value_or(best_isa())),
       pool_(host_->threads(options.threads)),
-      gpu_(gpu_index(options) ? host_->open_gpu(*gpu_index(options)) : nullptr),
-      model_(recipe != nullptr
-                 ? plan_encoder(checkpoint, *recipe, model_options_of(options), make_backend())
-                 : plan_model(checkpoint, model_options_of(options), make_backend())),
+      gpus_(open_gpus(*host_, options)),
+      model_(plan_on(make_backend(0), checkpoint, options, recipe)),
       context_tokens_(checked_tokens(
           "context", options.context_tokens.value_or(model_.context_tokens), kMaxContextTokens)),
       chunk_tokens_(std::min(checked_tokens("chunk", options.chunk_tokens, kMaxChunkTokens),
@@ -59,11 +69,29 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options,
          context_tokens_, model_.context_tokens);
   }
   check_kernels(model_);
-  if (gpu_) {
-    conformance::require_conformance(*make_backend(), gpu_->properties().name,
-                                     model_.weights->matrix_types(), model_.options.kv);
+  for (size_t device = 0; device < gpus_.size(); ++device) {
+    check_gpu(device, model_.weights->matrix_types(), model_.options.kv);
+    if (device > 0) add_replica(model_, plan_on(make_backend(device), checkpoint, options, recipe));
   }
-  place_weights(options, 0);
+  place_weights(options);
+}
+
+void Runtime::check_gpu(size_t device, std::span<const WeightType> types, KvType kv) const {
+  conformance::require_conformance(*make_backend(device), gpus_[device]->properties().name, types,
+                                   kv);
+}
+
+void Runtime::expect_tower(TowerNeeds tower) {
+  if (gpus_.empty()) return;
+  check_gpu(0, tower.matrix_types, tower.kv);
+  companions_.tower = std::move(tower);
+}
+
+std::vector<std::string> Runtime::gpu_names() const {
+  std::vector<std::string> names;
+  names.reserve(gpus_.size());
+  for (const auto& gpu : gpus_) names.push_back(gpu->properties().name);
+  return names;
 }
 
 void Runtime::check_kernels(const Model& model) const {
@@ -71,20 +99,21 @@ void Runtime::check_kernels(const Model& model) const {
     self_check(kernel_table(isa_), model.weights->matrix_types(), model.options.activations);
 }
 
-void Runtime::place_weights(const EngineOptions& options, size_t drafter_bytes) {
+void Runtime::place_weights(const EngineOptions& options) {
   Weights& weights = *model_.weights;
   const auto room_for = [&](size_t needed) {
     return options.weight_bytes.value_or(default_panel_bytes(needed, account_.available_bytes()));
   };
-  if (gpu_) {
-    gpu_state_bytes_ =
-        place_on_gpu(model_, options, gpu_budget_bytes(options, gpu_->properties()), drafter_bytes)
-            .state_bytes;
+  if (is_on_gpu()) {
+    std::vector<size_t> budgets;
+    budgets.reserve(gpus_.size());
+    for (const auto& gpu : gpus_) budgets.push_back(gpu_budget_bytes(options, gpu->properties()));
+    gpu_plan_ = place_on_gpus(model_, options, budgets, companions_);
     weights.limit_offloaded(room_for(weights.offloaded_bytes()));
   } else {
     weights.limit_panels(room_for(weights.resident_bytes()));
   }
-  const size_t panels = gpu_ ? weights.offloaded_bytes() : weights.resident_bytes();
+  const size_t panels = is_on_gpu() ? weights.offloaded_bytes() : weights.resident_bytes();
   weights.limit_tables(weights.streamed_bytes() > 0 ? 0
                        : options.weight_bytes
                            ? *options.weight_bytes - panels
@@ -92,19 +121,20 @@ void Runtime::place_weights(const EngineOptions& options, size_t drafter_bytes) 
   if (!options.weight_bytes) overflow_bytes_ = weights.streamed_bytes();
 }
 
-std::shared_ptr<Backend> Runtime::make_backend() const {
+std::shared_ptr<Backend> Runtime::make_backend(size_t device) const {
   const std::shared_ptr<Backend> cpu = host_->make_backend(isa_, pool_);
-  return gpu_ ? make_split_backend(make_cuda_backend(gpu_, pool_), cpu) : cpu;
+  return is_on_gpu() ? make_split_backend(make_cuda_backend(gpus_[device], pool_), cpu) : cpu;
 }
 
 size_t Runtime::plan_state(const EngineOptions& options, size_t drafter_bytes,
                            size_t drafter_table_bytes) {
   const Weights& weights = *model_.weights;
-  if (!gpu_)
+  if (!is_on_gpu())
     return spare_bytes(weights.resident_bytes() + weights.table_bytes() + drafter_bytes +
                        drafter_table_bytes);
-  place_weights(options, drafter_bytes);
-  return gpu_state_bytes_;
+  companions_.drafter_bytes = drafter_bytes;
+  place_weights(options);
+  return gpu_plan_.state_bytes;
 }
 
 // A fifth of what is free is left for scratch memory and for other programs.
@@ -117,16 +147,19 @@ size_t Runtime::spare_bytes(size_t unloaded_bytes) const {
 // it could push the model's own matrices out.
 size_t Runtime::room_for_drafter(const EngineOptions& options) const {
   const Weights& weights = *model_.weights;
-  if (gpu_ || weights.streamed_bytes() > 0) return 0;
+  if (is_on_gpu() || weights.streamed_bytes() > 0) return 0;
   const size_t held = weights.resident_bytes() + weights.table_bytes();
   const size_t limit = options.weight_bytes.value_or(SIZE_MAX);
   return std::min(spare_bytes(held) / 3, limit - std::min(limit, held));
 }
 
 void Runtime::report_streaming(FunctionRef<void(std::string_view)> notice) const {
-  if (const std::string offloaded = gpu_ ? describe_offloading(*model_.weights) : "";
-      !offloaded.empty())
-    notice(fmt::format("the model does not fit the GPU, so the CPU runs {}", offloaded));
+  const bool with_tower = companions_.tower && !gpu_plan_.has_tower;
+  const std::string offloaded = is_on_gpu() ? describe_offloading(*model_.weights, with_tower) : "";
+  if (!offloaded.empty()) {
+    notice(fmt::format("the model does not fit the GPU{}, so the CPU runs {}",
+                       gpus_.size() > 1 ? "s" : "", offloaded));
+  }
   if (overflow_bytes_ == 0) return;
   notice(fmt::format("{} of the weights do not fit in memory, and will run from their file, slowly",
                      format_bytes(overflow_bytes_)));
@@ -143,7 +176,7 @@ Runner& Runtime::runner_for(size_t rows) {
 }
 
 Work Runtime::measure_ceilings() {
-  if (gpu_) return measure_cuda_ceilings(gpu_);
+  if (is_on_gpu()) return measure_cuda_ceilings(gpus_[0]);
   if (best_isa() == Isa::kScalar) {
     fail(ErrorKind::kUnsupported, "measuring ceilings needs a CPU that has tuned kernels");
   }

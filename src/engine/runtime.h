@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "engine/host/gpu_plan.h"
 #include "engine/host/host.h"
 #include "lockstep/progress.h"
 #include "models/runner.h"
@@ -25,8 +26,10 @@ class Runtime {
 
   [[nodiscard]] const Model& model() const { return model_; }
   MemoryLedger::Account& account() { return account_; }
-  // Null on the CPU.
-  [[nodiscard]] const cuda::Device* gpu() const { return gpu_.get(); }
+  [[nodiscard]] bool is_on_gpu() const { return !gpus_.empty(); }
+  [[nodiscard]] std::vector<std::string> gpu_names() const;
+  // On a GPU, has plan_state() look for room for the tower. Raises as check_kernels() does.
+  void expect_tower(TowerNeeds tower);
   // Returns what state may take by default, beside the weights and those of the drafters. On a GPU,
   // it may move more matrices to the host for the drafters' sake.
   size_t plan_state(const EngineOptions& options, size_t drafter_bytes, size_t drafter_table_bytes);
@@ -48,26 +51,29 @@ class Runtime {
   // some images can be cut in two.
   Runner& runner_for(size_t rows);
 
-  // A tower runs on the CPU, on a back end of its own, so that it can load while steps go on.
-  [[nodiscard]] std::shared_ptr<Backend> make_tower_backend() const {
-    return host_->make_backend(isa_, pool_);
+  // The model's own, if the first GPU has room for the tower. On the CPU, a tower has a back end to
+  // itself. Either can load it while steps go on.
+  [[nodiscard]] std::shared_ptr<Backend> tower_backend() const {
+    return gpu_plan_.has_tower ? model_.weights->backend() : host_->make_backend(isa_, pool_);
   }
   // Raises kNumeric if a tuned kernel that the model needs disagrees with its definition.
   void check_kernels(const Model& model) const;
 
-  // Of the GPU, or of the tuned kernels in use, or else of the CPU's best.
+  // Of the first GPU, or of the tuned kernels in use, or else of the CPU's best.
   Work measure_ceilings();
 
  private:
-  [[nodiscard]] std::shared_ptr<Backend> make_backend() const;
-  void place_weights(const EngineOptions& options, size_t drafter_bytes);
+  [[nodiscard]] std::shared_ptr<Backend> make_backend(size_t device) const;
+  void check_gpu(size_t device, std::span<const WeightType> types, KvType kv) const;
+  void place_weights(const EngineOptions& options);
 
   std::shared_ptr<Host> host_;
   MemoryLedger::Account account_;
   Isa isa_;
   std::shared_ptr<ThreadPool> pool_;
-  std::shared_ptr<cuda::Device> gpu_;
-  size_t gpu_state_bytes_ = 0;
+  std::vector<std::shared_ptr<cuda::Device>> gpus_;
+  GpuCompanions companions_;
+  GpuPlan gpu_plan_;
   Model model_;
   size_t context_tokens_;
   size_t chunk_tokens_;

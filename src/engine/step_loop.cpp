@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/spreading.h"
+
 namespace lockstep {
 namespace {
 
@@ -15,7 +17,7 @@ constexpr size_t kSweptJobs = 512;
 StepLoop::StepLoop(Runtime& runtime, Speculator& speculator, const SchedulerOptions& options)
     : runtime_(runtime),
       speculator_(speculator),
-      pools_(runtime.model().state, runtime.model().backend()),
+      pools_(runtime.model().state, state_parts(runtime.model())),
       scheduler_(pools_, options),
       intake_(scheduler_, jobs_, options.prefix_cache,
               [this](std::function<void()> work) { order(std::move(work)); }),

@@ -6,13 +6,15 @@
 
 #include "lockstep/encoder_input.h"
 #include "models/runner.h"
+#include "models/spreading.h"
 
 namespace lockstep {
 
 // One thread at a time may use it.
 class EncoderPass {
  public:
-  explicit EncoderPass(const Model& model) : model_(model), pools_(model.state, model.backend()) {}
+  explicit EncoderPass(const Model& model)
+      : model_(model), pools_(model.state, state_parts(model)) {}
 
   // Packs the inputs into one step, which `runner` must have room for. Each result is as wide as
   // the readout, and has not had its last normalising. It has a NaN if anything was not finite.

@@ -97,8 +97,9 @@ struct Model {
   bool images_see_ahead = false;  // whether in any layer an image's rows see its later ones
   std::vector<Rotary> rotaries;
   std::vector<std::unique_ptr<Layer>> layers;
-  std::vector<size_t> block_ends;          // for each block, how many layers have run by its end
-  std::optional<StreamMixer> final_mixer;  // for a model with several residual streams
+  std::vector<size_t> block_ends;  // for each block, how many layers have run by its end
+  std::vector<StateOffsets> block_state_ends;  // and where its state ends
+  std::optional<StreamMixer> final_mixer;      // for a model with several residual streams
   Norm final_norm;
   const Linear* head = nullptr;
   float logit_scale = 1;
@@ -107,7 +108,23 @@ struct Model {
   // layers keep no state, and take turns with the same room for keys and values.
   std::optional<Readout> readout;
 
+  // On several devices, this model is on the first, which keeps the embedding, the head and the
+  // last blocks. Each further device has a replica: the model planned again on its back end, of
+  // which it loads and runs only some blocks. models/spreading.h sets both of these.
+  std::vector<Model> replicas;
+  std::vector<size_t> replica_ends;  // for each, the block before which its share ends
+
   [[nodiscard]] Backend& backend() const { return *weights->backend(); }
+  [[nodiscard]] size_t devices() const { return 1 + replicas.size(); }
+  [[nodiscard]] const Model& on(size_t device) const {
+    return device == 0 ? *this : replicas[device - 1];
+  }
+  // How many layers there are up to the last that keeps state.
+  [[nodiscard]] size_t mixing_layers() const {
+    size_t count = layers.size();
+    while (count > 0 && layers[count - 1]->is_row_wise()) --count;
+    return count;
+  }
   [[nodiscard]] bool has_long_factors() const { return long_rope && long_rope->is_long; }
   [[nodiscard]] size_t residual_width() const {
     return width * (final_mixer ? final_mixer->streams : 1);

@@ -46,6 +46,7 @@ Runner::Runner(const Model& model, size_t max_rows)
       backend_(model.backend()),
       max_rows_(max_rows),
       tape_(backend_),
+      pipeline_(model, max_rows),
       residual_(backend_, max_rows, model.residual_width()),
       embeddings_(backend_, model.keeps_embeddings ? max_rows : 0, model.width),
       branch_(backend_, max_rows, model.width),
@@ -75,6 +76,7 @@ void Runner::forward(std::span<const Span> step, LogitsCallback on_logits, Threa
     model_.weights->require_unchanged();
     return advance();
   }
+  pipeline_.begin(rows, residual_.first(tokens_.size()), step[0].sequence->pools());
   const Rows hidden = run_layers(rows);
   advance();
 
@@ -106,7 +108,10 @@ void Runner::settle_drafts(std::span<const Span> step, std::span<const size_t> a
     }
     first_row += span.draft_rows;
   }
-  if (!spans_.empty()) tape_.replay(spans_);
+  if (!spans_.empty()) {
+    pipeline_.replay(spans_, step[0].sequence->pools());
+    tape_.replay(spans_);
+  }
   for (size_t i = 0; i < step.size(); ++i) {
     if (step[i].draft_rows > 0) step[i].sequence->settle_drafts(accepted[i]);
   }
@@ -286,8 +291,7 @@ void Runner::add_types_and_positions(std::span<const Span> step, Rows residual) 
 // that keeps state, unless a later block's output is wanted of them.
 Rows Runner::run_layers(StepRows& rows) {
   const size_t layers = model_.layers.size();
-  size_t mixing = layers;
-  while (mixing > 0 && model_.layers[mixing - 1]->is_row_wise()) --mixing;
+  const size_t mixing = model_.mixing_layers();
   size_t for_all_rows = mixing;
   for (const size_t block : wanted_blocks_) {
     const size_t end = model_.block_ends.at(block);
@@ -299,8 +303,9 @@ Rows Runner::run_layers(StepRows& rows) {
   Rows residual = residual_.first(tokens_.size());
   for (size_t done = 0;; ++done) {
     for (const auto& [after_layers, first_row, added] : later_image_rows_) {
-      if (after_layers == done)
-        backend_.run(op::Blend{residual.slice(first_row, added.count), 1, added, 1});
+      if (after_layers != done) continue;
+      pipeline_.fetch();
+      backend_.run(op::Blend{residual.slice(first_row, added.count), 1, added, 1});
     }
     // Keys and values are stored finite, so later rows would not show what went wrong in these.
     if (done == mixing) backend_.run(op::CheckFinite{residual, verdicts(0, residual.count)});
@@ -309,7 +314,12 @@ Rows Runner::run_layers(StepRows& rows) {
     if (done == for_all_rows && wanted_.rows.size() < residual.count)
       keep_wanted_rows(rows, residual);
     if (done == layers) break;
-    model_.layers[done]->run(rows, residual);
+    if (done < pipeline_.layers()) {
+      pipeline_.run(done);
+    } else {
+      pipeline_.fetch();
+      model_.layers[done]->run(rows, residual);
+    }
   }
   const Rows hidden = residual.columns(0, model_.width);
   if (model_.final_mixer) model_.final_mixer->mix(backend_, residual, rows.scratch, hidden, {});
@@ -337,6 +347,7 @@ void Runner::keep_wanted_rows(StepRows& rows, Rows& residual) {
 void Runner::keep_hidden(size_t layers_done, Rows residual) {
   for (size_t i = 0; i < wanted_blocks_.size(); ++i) {
     if (model_.block_ends[wanted_blocks_[i]] != layers_done) continue;
+    pipeline_.fetch();
     const Rows kept = hidden_rows_.columns(i * residual.width, residual.width);
     if (layers_done < model_.layers.size() || model_.final_mixer) {
       backend_.copy_rows(residual, kept);
@@ -438,6 +449,7 @@ void Runner::poison_scratch() {
     buffer->poison(backend_);
   }
   backend_.poison_scratch();
+  pipeline_.poison_scratch();
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include "base/function_ref.h"
 #include "base/thread_pool.h"
 #include "models/model.h"
+#include "models/pipeline.h"
 #include "state/span.h"
 
 namespace lockstep {
@@ -86,6 +87,7 @@ class Runner {
   Backend& backend_;
   size_t max_rows_;
   DraftTape tape_;
+  Pipeline pipeline_;
   RowBuffer residual_;
   RowBuffer embeddings_;
   RowBuffer branch_;

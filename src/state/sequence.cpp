@@ -17,8 +17,7 @@ void Sequence::begin_span(Position start, size_t tokens) {
   reserve(start.index + tokens);
   if (layout.recurrent_bytes > 0 && !live_.recurrent) {
     LOCKSTEP_CHECK(start.index == 0);
-    live_.recurrent = pools_->recurrent.allocate();
-    pools_->memory.fill(live_.recurrent.get(), std::byte{0}, layout.recurrent_bytes);
+    live_.recurrent = pools_->recurrent.zeroed();
   }
   if (layout.window_tokens == 0) return;
   const size_t needed = layout.pages_for(start.index + tokens) - live_.first_window_page;

@@ -33,6 +33,7 @@ class Sequence {
   // had no snapshot so far on.
   [[nodiscard]] Position stored() const { return stored_; }
   [[nodiscard]] std::span<const Page> pages() const { return pages_; }
+  [[nodiscard]] const StatePools& pools() const { return *pools_; }
   [[nodiscard]] const Snapshot& live() const { return live_; }
 
   // Makes room in pages() for the positions before `tokens`.

@@ -52,16 +52,16 @@ void copy_out(const StatePools& pools, const PrefixTree& tree, CacheKey key,
       continue;
     }
     std::byte* out = outs[i];
-    const auto put = [&](const Page& page, size_t bytes) {
-      pools.memory.download(page.get(), out, bytes);
-      out += bytes;
+    const auto put = [&](const PagePool& pool, const Page& page) {
+      pool.download(page, out);
+      out += pool.page_bytes();
     };
     if (has_page(layout, piece))
-      put(match.pages[(piece.end - 1) / layout.page_tokens], layout.page_bytes);
+      put(pools.pages, match.pages[(piece.end - 1) / layout.page_tokens]);
     if (snapshot == nullptr) continue;
     LOCKSTEP_CHECK(snapshot->window_pages.size() == layout.window_pages_at(piece.end));
-    put(snapshot->recurrent, layout.recurrent_bytes);
-    for (const Page& page : snapshot->window_pages) put(page, layout.window_page_bytes);
+    if (snapshot->recurrent) put(pools.recurrent, snapshot->recurrent);
+    for (const Page& page : snapshot->window_pages) put(pools.window_pages, page);
   }
 }
 
@@ -77,8 +77,7 @@ void copy_in(StatePools& pools, PrefixTree& tree, CacheKey key, std::vector<Page
   const StateLayout& layout = pools.layout;
   std::string_view rest;
   const auto take = [&](PagePool& pool) {
-    Page page = pool.allocate();
-    pools.memory.upload(rest.data(), page.get(), pool.page_bytes());
+    Page page = pool.upload(rest.data());
     rest.remove_prefix(pool.page_bytes());
     return page;
   };

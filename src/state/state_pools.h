@@ -9,6 +9,20 @@
 
 namespace lockstep {
 
+// An offset in each kind of state.
+struct StateOffsets {
+  size_t page = 0;
+  size_t window_page = 0;
+  size_t recurrent = 0;
+};
+
+// The state of consecutive layers, which one device holds.
+struct StatePart {
+  BackendMemory* memory;
+  StateOffsets begin;
+  StateOffsets end;
+};
+
 // A size of zero means that the model has no state of that kind.
 struct StateLayout {
   size_t page_tokens = 0;
@@ -19,6 +33,9 @@ struct StateLayout {
   std::vector<SlotRun> page_slots;
   std::vector<SlotRun> window_slots;
 
+  [[nodiscard]] StateOffsets end() const {
+    return {page_bytes, window_page_bytes, recurrent_bytes};
+  }
   // Whether pages alone are not enough to resume from.
   [[nodiscard]] bool needs_snapshots() const { return window_tokens > 0 || recurrent_bytes > 0; }
   [[nodiscard]] size_t pages_for(size_t tokens) const { return divide_up(tokens, page_tokens); }
@@ -33,22 +50,33 @@ struct StateLayout {
 };
 
 struct StatePools {
-  StatePools(const StateLayout& state_layout, BackendMemory& backend_memory)
+  // There is a part for each device.
+  StatePools(const StateLayout& state_layout, const std::vector<StatePart>& parts)
       : layout(state_layout),
-        memory(backend_memory),
-        pages(memory, layout.page_bytes),
-        window_pages(memory, layout.window_page_bytes),
-        recurrent(memory, layout.recurrent_bytes) {}
+        pages(parts_of(parts, &StateOffsets::page), layout.page_bytes),
+        window_pages(parts_of(parts, &StateOffsets::window_page), layout.window_page_bytes),
+        recurrent(parts_of(parts, &StateOffsets::recurrent), layout.recurrent_bytes) {}
+  StatePools(const StateLayout& state_layout, BackendMemory& memory)
+      : StatePools(state_layout, {{&memory, {}, state_layout.end()}}) {}
 
   [[nodiscard]] size_t resident_bytes() const {
     return pages.resident_bytes() + window_pages.resident_bytes() + recurrent.resident_bytes();
   }
 
   const StateLayout layout;
-  BackendMemory& memory;
   PagePool pages;
   PagePool window_pages;
   PagePool recurrent;
+
+ private:
+  static std::vector<PagePart> parts_of(const std::vector<StatePart>& parts,
+                                        size_t StateOffsets::*kind) {
+    std::vector<PagePart> all;
+    all.reserve(parts.size());
+    for (const StatePart& part : parts)
+      all.push_back({part.memory, part.begin.*kind, part.end.*kind});
+    return all;
+  }
 };
 
 }  // namespace lockstep

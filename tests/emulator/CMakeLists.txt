@@ -36,3 +36,9 @@ target_compile_options(emulator PRIVATE -O1)
 # A GPU faults on an access that is not aligned, so this build does too.
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS
     "-include;emulator/gpu.h;-fno-strict-aliasing;-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
+
+# tests/python/gpu puts this beside a copy of the program.
+add_library(emulated_module MODULE module.cpp)
+target_link_libraries(emulated_module PRIVATE emulator)
+target_link_options(emulated_module PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(emulated_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,6 @@
 // Checks the CUDA back end on a real GPU, and prints a row of a table for each result.
 //
-//   gpu_check conformance | hashes | ceilings | TYPE...
+//   gpu_check conformance | hashes | two-gpus | ceilings | TYPE...
 //
 // A weight type, such as Q4_0, is timed on a 7B shape, whose logits are also compared with the
 // CPU's.
@@ -13,10 +13,12 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
 #include "backend/split_backend.h"
+#include "base/error.h"
 #include "base/stopwatch.h"
 #include "gpu/shaped_model.h"
 #include "support/encoder_hashes.h"
 #include "support/recorded_hashes.h"
+#include "support/tower_hash.h"
 
 namespace lockstep {
 namespace {
@@ -28,6 +30,7 @@ class GpuCheck {
   void run(std::string_view name) {
     if (name == "conformance") return check_conformance();
     if (name == "hashes") return check_hashes();
+    if (name == "two-gpus") return check_two_gpus();
     if (name == "ceilings") return print_ceilings();
     const auto* type = std::ranges::find(kWeightTypes, name, &WeightTypeInfo::name);
     if (type == kWeightTypes.end()) throw std::invalid_argument("there is no such check");
@@ -44,10 +47,11 @@ class GpuCheck {
     has_failed_ |= passed != all;
   }
 
-  [[nodiscard]] std::shared_ptr<Backend> new_backend() const {
-    return make_split_backend(make_cuda_backend(device_, pool_),
+  [[nodiscard]] std::shared_ptr<Backend> backend_on(std::shared_ptr<cuda::Device> device) const {
+    return make_split_backend(make_cuda_backend(std::move(device), pool_),
                               make_cpu_backend(best_isa(), pool_));
   }
+  [[nodiscard]] std::shared_ptr<Backend> new_backend() const { return backend_on(device_); }
 
   void check_conformance() {
     const std::vector<conformance::Check> checks = conformance::all_checks();
@@ -91,11 +95,34 @@ class GpuCheck {
       }
     }
     for (const EncoderHash& recorded : encoder_hashes()) {
-      recorded.compute(new_backend()) == recorded.hash ? void(++passed)
-                                                       : print_row("DIFFERS", recorded.fixture);
+      recorded.compute({.backend = new_backend()}) == recorded.hash
+          ? void(++passed)
+          : print_row("DIFFERS", recorded.fixture);
       ++runs;
     }
     print_count("recorded hashes, in chunks of 1, 11 and 64", passed, runs);
+    print_count("a vision tower's hash",
+                hash_of(TinyTower(new_backend()).rows()) == kTowerHash ? 1 : 0, 1);
+  }
+
+  // Without a second GPU, the first is opened again, which gives it a stream of its own.
+  void check_two_gpus() {
+    std::shared_ptr<cuda::Device> second;
+    std::string_view name = "architectures' hashes on two GPUs";
+    try {
+      second = open_cuda_device(1);
+    } catch (const Error&) {
+      second = open_cuda_device(0);
+      name = "architectures' hashes on one GPU, as two";
+    }
+    size_t passed = 0;
+    for (const ArchitectureHash& recorded : architecture_hashes()) {
+      const Conditions conditions = {
+          .chunk = 3, .backend = new_backend(), .further_backends = {backend_on(second)}};
+      recorded.compute(conditions) == recorded.hash ? void(++passed)
+                                                    : print_row("DIFFERS", recorded.fixture);
+    }
+    print_count(name, passed, architecture_hashes().size());
   }
 
   const Work& ceilings() {

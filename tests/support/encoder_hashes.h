@@ -16,12 +16,13 @@ struct EncoderHash {
   uint64_t hash;
 
   // Of three inputs in one step, the last of which is longer than a segment of keys.
-  [[nodiscard]] uint64_t compute(const std::shared_ptr<Backend>& backend) const {
+  [[nodiscard]] uint64_t compute(const Conditions& conditions) const {
     Checkpoint checkpoint = open_checkpoint(LOCKSTEP_FIXTURES "/encoders/" + fixture + ".gguf");
     const EncoderRecipe recipe = read_encoder_recipe(checkpoint);
     attach_recipe(recipe, checkpoint);
-    const Model model = plan_encoder(checkpoint, recipe, {}, backend);
-    model.weights->load({});
+    const Model model = load_under(conditions, [&](std::shared_ptr<Backend> backend) {
+      return plan_encoder(checkpoint, recipe, {}, std::move(backend));
+    });
     const EncoderInput inputs[] = {
         {random_tokens(1, 1)}, {random_tokens(19, 2), 7}, {random_tokens(131, 3)}};
     const EncoderInput* const step[] = {&inputs[0], &inputs[1], &inputs[2]};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backend/cpu/cpu_backend.h"
+#include "models/spreading.h"
 #include "numerics/random_weights.h"
 #include "numerics/weight_rows.h"
 
@@ -134,15 +135,15 @@ void TinyCheckpoint::add_recurrent(const std::string& block) {
     add(block + "shortconv.conv.weight", {shape.width, kTinyTaps}, 1);
     return add_linear(block + "shortconv.out_proj", shape.width, shape.width);
   }
-  constexpr size_t kChannels = 2 * kKeyHeads * kKeyWidth + kValues;
+  constexpr size_t kConvolved = 2 * kKeyHeads * kKeyWidth + kValues;
   if (is_qwen_hybrid(shape)) {
-    add_linear(block + "attn_qkv", kChannels, shape.width);
+    add_linear(block + "attn_qkv", kConvolved, shape.width);
     add_linear(block + "attn_gate", kValues, shape.width);
     add_linear(block + "ssm_alpha", kValueHeads, shape.width);
     add_linear(block + "ssm_beta", kValueHeads, shape.width);
     add_norm(block + "ssm_norm", kValues / kValueHeads);
   } else {
-    add_linear(block + "ssm_in", kValues + kChannels + kValueHeads, shape.width);
+    add_linear(block + "ssm_in", kValues + kConvolved + kValueHeads, shape.width);
     add(block + "ssm_d", {kValueHeads}, 1);
     const std::vector<float> ones(kValues, 1);
     add_tensor(block + "ssm_norm.weight", {kKeyHeads, kValues / kKeyHeads}, WeightType::kF32,
@@ -153,7 +154,7 @@ void TinyCheckpoint::add_recurrent(const std::string& block) {
   add_tensor(block + "ssm_a", {kValueHeads}, WeightType::kF32,
              std::as_bytes(std::span(kDecayRates)));
   add(block + "ssm_dt.bias", {kValueHeads}, 1);
-  add(block + "ssm_conv1d.weight", {kChannels, kTinyTaps}, 1);
+  add(block + "ssm_conv1d.weight", {kConvolved, kTinyTaps}, 1);
   add_linear(block + "ssm_out", shape.width, kValues);
 }
 
@@ -234,25 +235,29 @@ std::vector<TokenId> random_tokens(size_t count, uint64_t seed) {
   return tokens;
 }
 
-namespace {
-
-Model loaded(const Checkpoint& checkpoint, const ModelOptions& options,
-             const Conditions& conditions) {
-  Model model = plan_model(
-      checkpoint, options,
-      conditions.backend
-          ? conditions.backend
-          : make_cpu_backend(conditions.isa, std::make_shared<ThreadPool>(conditions.threads)));
+Model load_under(const Conditions& conditions, FunctionRef<Model(std::shared_ptr<Backend>)> plan) {
+  Model model =
+      plan(conditions.backend ? conditions.backend
+                              : make_cpu_backend(conditions.isa,
+                                                 std::make_shared<ThreadPool>(conditions.threads)));
+  std::vector<size_t> ends;
+  for (const std::shared_ptr<Backend>& backend : conditions.further_backends) {
+    add_replica(model, plan(backend));
+    ends.push_back(divide_up(spreadable_blocks(model) * model.replicas.size(),
+                             conditions.further_backends.size()));
+  }
+  spread_blocks(model, ends);
   model.weights->load({});
   return model;
 }
 
-}  // namespace
-
 TinyRunner::TinyRunner(const Checkpoint& checkpoint, const ModelOptions& options,
                        const Conditions& conditions)
-    : model(loaded(checkpoint, options, conditions)),
-      pools(model.state, model.backend()),
+    : model(load_under(conditions,
+                       [&](std::shared_ptr<Backend> backend) {
+                         return plan_model(checkpoint, options, std::move(backend));
+                       })),
+      pools(model.state, state_parts(model)),
       runner(model, conditions.chunk) {}
 
 std::vector<float> TinyRunner::logits(Sequence& sequence, std::span<const TokenId> tokens) {

@@ -76,7 +76,12 @@ struct Conditions {
   size_t threads = 1;
   size_t chunk = 1024;
   std::shared_ptr<Backend> backend;  // by default the CPU's, with that instruction set and threads
+  // They share evenly the blocks that can leave the first.
+  std::vector<std::shared_ptr<Backend>> further_backends;
 };
+
+// Plans a model on each of the conditions' back ends, spreads it over them, and loads it.
+Model load_under(const Conditions& conditions, FunctionRef<Model(std::shared_ptr<Backend>)> plan);
 
 // A loaded model with its own threads and pages.
 class TinyRunner {

@@ -1,12 +1,12 @@
 // Shows the Python tests what a drafter proposes: one JSON job on standard input, and a JSON list
 // of results on standard output.
 //
-// A job has "model", "draft", "depth", "chunk_tokens" and "requests", which run one after another
-// on one engine, greedily and with float32 keys and values. A request has "prompt", "images",
-// "max_tokens" and "script". That maps positions to tokens, which overwrite the start of the
-// proposal there once it is recorded, so that even a random drafter has drafts accepted. A result
-// has "tokens", "cached_tokens", "drafted_tokens", "accepted_tokens" and "proposals", a list of
-// [position, tokens].
+// A job has "model", "draft", "depth", "chunk_tokens", "device" and "requests", which run one after
+// another on one engine, greedily and with float32 keys and values. A request has "prompt",
+// "images", "max_tokens" and "script". That maps positions to tokens, which overwrite the start of
+// the proposal there once it is recorded, so that even a random drafter has drafts accepted. A
+// result has "tokens", "cached_tokens", "drafted_tokens", "accepted_tokens" and "proposals", a list
+// of [position, tokens].
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -51,6 +51,7 @@ Json run_job(const Json& job) {
   options.kv = KvType::kF32;
   options.threads = 1;
   options.chunk_tokens = job.at("chunk_tokens").get<size_t>();
+  options.device = job.at("device").get<std::string>();
   options.draft = job.at("draft").get<std::string>();
   if (!job.at("depth").is_null()) options.draft_depth = job.at("depth").get<size_t>();
   Engine engine(job.at("model").get<std::string>(), options);

@@ -90,6 +90,7 @@ void Queue::send() {
     for (Chunk& chunk : chunks_) chunk.bytes.clear();
   };
   try {
+    if (failure_) std::rethrow_exception(failure_);
     on_device([&] {
       for (const Chunk& chunk : chunks_) {
         if (!chunk.bytes.empty())
@@ -98,6 +99,7 @@ void Queue::send() {
       if (!launches_.empty()) device_->launch(launches_, arguments_);
     });
   } catch (...) {
+    failure_ = std::current_exception();
     forget();
     throw;
   }

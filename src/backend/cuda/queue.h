@@ -2,6 +2,7 @@
 // results are needed, so that the device can run it as one graph.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <span>
 #include <vector>
@@ -47,7 +48,8 @@ class Queue {
     add(kernel_id<Arguments>(variant), grid, std::as_bytes(std::span(&arguments, 1)));
   }
 
-  // These end the life of what has been staged, so they come only between operations.
+  // These end the life of what has been staged, so they come only between operations. A batch that
+  // fails may hold any caller's work, such as a copy for the cache, so every later one fails too.
   void send();
   void send_if_long();
   void upload(const void* from_host, void* to, size_t bytes);
@@ -76,6 +78,7 @@ class Queue {
   std::vector<Staged> staged_;
   size_t staged_bytes_ = 0;
   std::vector<std::byte*> retired_;
+  std::exception_ptr failure_;
 };
 
 // Device memory that one operation uses, and the next may use again.

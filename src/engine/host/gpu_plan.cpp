@@ -1,13 +1,16 @@
 #include "engine/host/gpu_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
+#include <numeric>
 
 #include "backend/cuda/cuda_backend.h"
 #include "base/error.h"
 #include "base/message_text.h"
 #include "engine/scheduling/scheduler.h"
 #include "models/runner.h"
+#include "models/vision/tower_pass.h"
 
 namespace lockstep {
 namespace {
@@ -15,23 +18,181 @@ namespace {
 // Without --ctx, weights give way only to so many tokens of state, since a model's own context is
 // often more than the GPU could hold with no weights at all.
 constexpr size_t kUsualTokens = 8192;
+constexpr size_t kMostGpus = 16;
+
+// A factor of 1 is exact, however large the number.
+size_t scaled_bytes(size_t bytes, double factor) {
+  constexpr double kMost = SIZE_MAX / 2;
+  return factor == 1 ? bytes
+                     : static_cast<size_t>(std::min(static_cast<double>(bytes) * factor, kMost));
+}
+
+// What some of a model's blocks need of the GPU that runs them. The GPU with the last blocks is the
+// first one, which has the head and the companions too.
+class GpuDemand {
+ public:
+  GpuDemand(const Model& model, const EngineOptions& options, const GpuCompanions& companions,
+            bool has_tower)
+      : model_(model),
+        has_drafter_(companions.drafter_bytes > 0),
+        companion_bytes_(companions.drafter_bytes) {
+    const Weights& weights = *model.weights;
+    const size_t tokens =
+        options.context_tokens.value_or(std::min(model.context_tokens, kUsualTokens));
+    const size_t chunk =
+        std::min(options.chunk_tokens, options.context_tokens.value_or(model.context_tokens));
+    // Neither an encoder's input nor some images can be cut in two.
+    const size_t whole = model.readout      ? tokens
+                         : companions.tower ? companions.tower->unsplittable_rows
+                                            : 0;
+    const size_t rows = whole > chunk ? std::bit_ceil(whole) : chunk;
+    const size_t activations = Runner::most_activation_bytes(model, rows);
+    scratch_ = activations + most_cuda_scratch_bytes(rows, weights.widest_input());
+    first_scratch_ = scratch_ + (has_drafter_ ? activations : 0);
+    if (has_tower) {
+      const TowerNeeds& tower = *companions.tower;
+      companion_bytes_ += tower.weight_bytes;
+      first_scratch_ +=
+          tower.pass_bytes - most_cuda_scratch_bytes(rows, weights.widest_input()) +
+          most_cuda_scratch_bytes(std::max(rows, kTowerStepRows),
+                                  std::max(weights.widest_input(), tower.widest_input));
+    }
+
+    // By default, up to half of the memory for state goes to snapshots. A drafter takes a quarter
+    // as much again.
+    size_t state = options.cache_bytes.value_or(request_state_bytes(model.state, chunk, tokens) *
+                                                (model.state.needs_snapshots() ? 2 : 1)) +
+                   options.snapshot_bytes.value_or(0);
+    if (has_drafter_) state += divide_up(state, 4);
+    // Running requests' windows and recurrent state count against the cache. A GPU's pools never
+    // shrink, though, so pages may already have taken all of that.
+    live_ = options.parallel * live_state_bytes(model.state, chunk, model.context_tokens);
+    least_state_ = state + std::min(live_, state);
+
+    const std::vector<size_t> each = weights.block_bytes(model.blocks);
+    std::partial_sum(each.begin(), each.end(), std::back_inserter(bytes_before_));
+    head_bytes_ = weights.resident_bytes() - bytes_before_.back();
+  }
+
+  [[nodiscard]] size_t live_bytes() const { return live_; }
+  [[nodiscard]] size_t scratch_bytes(BlockRange blocks) const {
+    return is_first(blocks) ? first_scratch_ : blocks.first < blocks.end ? scratch_ : 0;
+  }
+  [[nodiscard]] size_t companion_bytes(BlockRange blocks) const {
+    return is_first(blocks) ? companion_bytes_ : 0;
+  }
+
+  // The budget for state may all go to one kind, so this is the largest share of any.
+  [[nodiscard]] double state_share(BlockRange blocks) const {
+    const StatePart part = state_of(model_, blocks);
+    const StateOffsets all = model_.state.end();
+    double share = 0;
+    for (const auto kind :
+         {&StateOffsets::page, &StateOffsets::window_page, &StateOffsets::recurrent}) {
+      if (all.*kind == 0) continue;
+      share = std::max(share, static_cast<double>(part.end.*kind - part.begin.*kind) /
+                                  static_cast<double>(all.*kind));
+    }
+    return has_drafter_ && is_first(blocks) ? share + (1 - share) / 5 : share;
+  }
+
+  // With all of the blocks' matrices on the CPU.
+  [[nodiscard]] size_t least_bytes(BlockRange blocks) const {
+    return scratch_bytes(blocks) + companion_bytes(blocks) +
+           scaled_bytes(least_state_, state_share(blocks));
+  }
+  [[nodiscard]] size_t bytes(BlockRange blocks) const {
+    return least_bytes(blocks) + bytes_before_[blocks.end] - bytes_before_[blocks.first] +
+           (is_first(blocks) ? head_bytes_ : 0);
+  }
+
+  // The part of the room beside the scratch memory that the blocks fill; above 1 if they overflow.
+  [[nodiscard]] double fullness(BlockRange blocks, size_t budget) const {
+    const size_t scratch = scratch_bytes(blocks);
+    if (least_bytes(blocks) > budget) return kInfinity;
+    return static_cast<double>(bytes(blocks) - scratch) /
+           (static_cast<double>(budget - scratch) + 1);
+  }
+
+ private:
+  [[nodiscard]] bool is_first(BlockRange blocks) const { return blocks.end == model_.blocks; }
+
+  const Model& model_;
+  bool has_drafter_;
+  size_t companion_bytes_;
+  size_t scratch_ = 0;
+  size_t first_scratch_ = 0;
+  size_t live_ = 0;
+  size_t least_state_ = 0;
+  size_t head_bytes_ = 0;
+  std::vector<size_t> bytes_before_ = {0};  // of the matrices, for each block
+};
+
+// By bisection. What holds at one fullness must hold at any higher one.
+double least_fullness(FunctionRef<bool(double)> holds) {
+  double too_low = 0;
+  double enough = 1e9;
+  for (int round = 0; round < 100; ++round) {
+    const double trial = (too_low + enough) / 2;
+    (holds(trial) ? enough : too_low) = trial;
+  }
+  return enough;
+}
+
+// Returns the ends for spread_blocks() that leave the fullest GPU least full. For a trial fullness,
+// the further GPUs take as many blocks as they can in turn, and the first must hold the rest.
+std::vector<size_t> balance_blocks(const Model& model, const GpuDemand& demand,
+                                   std::span<const size_t> budgets) {
+  if (budgets.size() == 1) return {};
+  const auto ends_at = [&](double fullness, size_t most_blocks) {
+    std::vector<size_t> ends;
+    BlockRange blocks;
+    for (const size_t budget : budgets.subspan(1)) {
+      blocks.first = blocks.end;
+      while (blocks.end < most_blocks &&
+             demand.fullness({blocks.first, blocks.end + 1}, budget) <= fullness)
+        ++blocks.end;
+      ends.push_back(blocks.end);
+    }
+    return ends;
+  };
+  const size_t spreadable = spreadable_blocks(model);
+  const auto first_holds_rest = [&](double trial) {
+    return demand.fullness({ends_at(trial, spreadable).back(), model.blocks}, budgets[0]) <= trial;
+  };
+  const size_t given = ends_at(least_fullness(first_holds_rest), spreadable).back();
+  // Where the first GPU is the fullest whatever it gives away, the others can do better than it
+  // does.
+  return ends_at(
+      least_fullness([&](double trial) { return ends_at(trial, given).back() == given; }), given);
+}
 
 }  // namespace
 
-std::optional<int> gpu_index(const EngineOptions& options) {
+std::vector<int> gpu_indices(const EngineOptions& options) {
   constexpr std::string_view kPrefix = "cuda:";
   const std::string& device = options.device;
   if (device == "cpu" && options.gpu_bytes)
     fail(ErrorKind::kInvalidArgument, "--gpu-ram needs --device cuda");
-  if (device == "cpu") return std::nullopt;
-  if (device == "cuda") return 0;
-  if (uint16_t index = 0; device.starts_with(kPrefix)) {
-    const char* end = device.data() + device.size();
-    const std::from_chars_result read = std::from_chars(device.data() + kPrefix.size(), end, index);
-    if (read.ec == std::errc() && read.ptr == end) return index;
+  if (device == "cpu") return {};
+  if (device == "cuda") return {0};
+  std::vector<int> indices;
+  for (std::string_view rest = device; device.starts_with(kPrefix); rest.remove_prefix(1)) {
+    while (rest.starts_with(' ')) rest.remove_prefix(1);
+    if (rest.starts_with(kPrefix)) rest.remove_prefix(kPrefix.size());
+    uint16_t index = 0;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), index);
+    if (error != std::errc()) break;
+    if (std::ranges::count(indices, index) > 0)
+      fail(ErrorKind::kInvalidArgument, "--device names cuda:{} twice", index);
+    indices.push_back(index);
+    rest.remove_prefix(static_cast<size_t>(end - rest.data()));
+    if (rest.empty()) return indices;
+    if (rest[0] != ',' || indices.size() == kMostGpus) break;
   }
-  fail(ErrorKind::kInvalidArgument, "--device: expected cpu, cuda or cuda:N, found {}",
-       excerpt(device));
+  fail(ErrorKind::kInvalidArgument,
+       "--device: expected cpu, cuda or cuda:N, or up to {} GPUs as in cuda:0,1; found {}",
+       kMostGpus, excerpt(device));
 }
 
 // The driver needs a little for the kernels' code and for graphs.
@@ -43,49 +204,64 @@ size_t gpu_budget_bytes(const EngineOptions& options, const cuda::DeviceProperti
   return options.gpu_bytes.value_or(device.free_bytes / 20 * 19);
 }
 
-GpuPlan place_on_gpu(Model& model, const EngineOptions& options, size_t budget_bytes,
-                     size_t drafter_bytes) {
-  const size_t tokens =
-      options.context_tokens.value_or(std::min(model.context_tokens, kUsualTokens));
-  const size_t chunk =
-      std::min(options.chunk_tokens, options.context_tokens.value_or(model.context_tokens));
+GpuPlan place_on_gpus(Model& model, const EngineOptions& options, std::span<const size_t> budgets,
+                      const GpuCompanions& companions) {
+  const std::vector<int> indices = gpu_indices(options);
+  LOCKSTEP_CHECK(indices.size() == budgets.size());
   Weights& weights = *model.weights;
-  const size_t runners = drafter_bytes > 0 ? 2 : 1;
-  const size_t scratch = runners * Runner::most_activation_bytes(model, chunk) +
-                         most_cuda_scratch_bytes(chunk, weights.widest_input());
-  // By default, up to half of the memory for state goes to snapshots. A drafter takes a quarter as
-  // much again.
-  size_t state = options.cache_bytes.value_or(request_state_bytes(model.state, chunk, tokens) *
-                                              (model.state.needs_snapshots() ? 2 : 1)) +
-                 options.snapshot_bytes.value_or(0);
-  if (drafter_bytes > 0) state += divide_up(state, 4);
-  // Running requests' windows and recurrent state count against the cache. A GPU's pools never
-  // shrink, though, so pages may already have taken all of that.
-  const size_t live = options.parallel * live_state_bytes(model.state, chunk, model.context_tokens);
-  const size_t least = scratch + drafter_bytes + state + std::min(live, state);
-  if (least > budget_bytes) {
-    fail(ErrorKind::kLimit,
-         "the GPU has {} to use, but even without weights this needs {} for state{} and {} for "
-         "scratch; lower --ctx, or use --device cpu",
-         format_bytes(budget_bytes), format_bytes(least - scratch),
-         drafter_bytes > 0 ? " and the drafter" : "", format_bytes(scratch));
+  const auto spread_for = [&](bool has_tower) {
+    spread_blocks(model, {});
+    GpuDemand demand(model, options, companions, has_tower);
+    spread_blocks(model, balance_blocks(model, demand, budgets));
+    return demand;
+  };
+  const auto holds_all = [&](const GpuDemand& demand) {
+    for (size_t device = 0; device < budgets.size(); ++device) {
+      if (demand.bytes(blocks_on(model, device)) > budgets[device]) return false;
+    }
+    return true;
+  };
+  // Every token waits for a matrix on the CPU, and only a new picture for the tower.
+  GpuPlan plan = {.has_tower = companions.tower && holds_all(spread_for(true))};
+  const GpuDemand demand = spread_for(plan.has_tower);
+
+  size_t spare = SIZE_MAX;
+  for (size_t device = 0; device < budgets.size(); ++device) {
+    const BlockRange blocks = blocks_on(model, device);
+    const size_t least = demand.least_bytes(blocks);
+    const size_t scratch = demand.scratch_bytes(blocks);
+    if (least > budgets[device]) {
+      fail(ErrorKind::kLimit,
+           "cuda:{} has {} to use, but even without weights this needs {} for state{} and {} for "
+           "scratch; lower --ctx, or use --device cpu",
+           indices[device], format_bytes(budgets[device]), format_bytes(least - scratch),
+           companions.drafter_bytes > 0 ? " and the drafter" : "", format_bytes(scratch));
+    }
+    weights.offload(device, budgets[device] - least);
+    const size_t held = weights.resident_bytes_on(device) + demand.companion_bytes(blocks);
+    plan.shares.push_back({indices[device], blocks, held, scratch});
+    if (const double share = demand.state_share(blocks); share > 0)
+      spare = std::min(spare, scaled_bytes(budgets[device] - scratch - held, 1 / share));
   }
-  weights.offload(budget_bytes - least);
-  const size_t held = weights.resident_bytes() + drafter_bytes;
-  const size_t spare = budget_bytes - scratch - held;
-  const size_t overlap = std::min(live, spare / 2);
-  return {held, scratch + overlap, spare - overlap};
+  const size_t overlap = std::min(demand.live_bytes(), spare / 2);
+  plan.state_bytes = spare - overlap;
+  for (GpuShare& each : plan.shares) {
+    each.scratch_bytes += scaled_bytes(overlap, demand.state_share(each.blocks));
+    each.state_bytes = scaled_bytes(plan.state_bytes, demand.state_share(each.blocks));
+  }
+  return plan;
 }
 
-std::string describe_offloading(const Weights& weights) {
+std::string describe_offloading(const Weights& weights, bool with_tower) {
   std::vector<std::string> parts;
+  if (with_tower) parts.emplace_back("the vision tower");
   if (const size_t layers = weights.offloaded_layers(true))
     parts.push_back(fmt::format("the routed experts of {} layer{}", layers, layers > 1 ? "s" : ""));
   if (const size_t layers = weights.offloaded_layers(false))
     parts.push_back(fmt::format("all the matrices of {} layer{}", layers, layers > 1 ? "s" : ""));
-  if (parts.empty()) return "";
-  return fmt::format("{} ({})", list_text(parts),
-                     format_bytes(weights.offloaded_bytes() + weights.streamed_bytes()));
+  if (const size_t bytes = weights.offloaded_bytes() + weights.streamed_bytes())
+    return fmt::format("{} ({} of the model's weights)", list_text(parts), format_bytes(bytes));
+  return list_text(parts);
 }
 
 }  // namespace lockstep

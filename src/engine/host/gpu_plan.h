@@ -1,34 +1,55 @@
-// How a model is fitted into a GPU's memory.
+// How a model is fitted into the memory of one GPU, or of several.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "backend/cuda/device.h"
+#include "engine/loading/towers.h"
 #include "lockstep/options.h"
-#include "models/model.h"
+#include "models/spreading.h"
 
 namespace lockstep {
 
-// Nothing for the CPU. Raises kInvalidArgument if the options name neither.
-std::optional<int> gpu_index(const EngineOptions& options);
+// In the order given, and empty for the CPU. Raises kInvalidArgument if the options name neither.
+std::vector<int> gpu_indices(const EngineOptions& options);
 
 // What the options allow of the device. Raises kLimit if that is more than it has free.
 size_t gpu_budget_bytes(const EngineOptions& options, const cuda::DeviceProperties& device);
 
-// The parts of a GPU's budget. State gets all that the other two leave.
-struct GpuPlan {
-  size_t weight_bytes;
-  size_t scratch_bytes;
-  size_t state_bytes;
+// What wants room on the first GPU, beside the model.
+struct GpuCompanions {
+  size_t drafter_bytes = 0;  // of weights
+  std::optional<TowerNeeds> tower;
 };
 
-// Moves to the host the matrices that would leave too little for state, and for drafters that have
-// `drafter_bytes` of weights. Raises kLimit if the budget is too small even with no matrix.
-GpuPlan place_on_gpu(Model& model, const EngineOptions& options, size_t budget_bytes,
-                     size_t drafter_bytes = 0);
+// What one GPU holds.
+struct GpuShare {
+  int index = 0;
+  BlockRange blocks;
+  size_t weight_bytes = 0;
+  size_t scratch_bytes = 0;
+  size_t state_bytes = 0;
+};
 
-// As in "the experts of 12 layers, 3.1 GiB". Empty if every matrix is on the GPU.
-std::string describe_offloading(const Weights& weights);
+struct GpuPlan {
+  std::vector<GpuShare> shares;
+  // Each GPU holds its own layers' part of every page, so the one that fills first sets this. On a
+  // single GPU, state gets all that weights and scratch memory leave.
+  size_t state_bytes = 0;
+  bool has_tower = false;
+};
+
+// Spreads the blocks over the GPUs in proportion to their budgets, of which there is one for each.
+// If that leaves too little for state, the CPU takes the tower, and then matrices. Raises kLimit if
+// a budget is too small even with no matrix.
+GpuPlan place_on_gpus(Model& model, const EngineOptions& options, std::span<const size_t> budgets,
+                      const GpuCompanions& companions = {});
+
+// What the CPU runs, as in "the routed experts of 12 layers", and its size. Empty if it runs
+// nothing.
+std::string describe_offloading(const Weights& weights, bool with_tower);
 
 }  // namespace lockstep

@@ -110,9 +110,17 @@ VisionSource open_vision_source(const Checkpoint& checkpoint,
   return {checkpoint, read_preprocessing(checkpoint.path)};
 }
 
-void check_tower(const VisionSource& source, const Model& text) {
-  static_cast<void>(read_image_processor(source, text));
-  static_cast<void>(plan_tower(source, text, make_reference_backend()));
+TowerNeeds inspect_tower(const VisionSource& source, const Model& text,
+                         std::optional<size_t> max_tokens) {
+  const size_t rows = read_image_processor(source, text)->most_tile_rows(max_tokens);
+  const std::unique_ptr<Tower> tower = plan_tower(source, text, make_reference_backend());
+  const Weights& weights = *tower->model.weights;
+  return {.weight_bytes = weights.resident_bytes(),
+          .pass_bytes = tower->most_pass_bytes(rows),
+          .unsplittable_rows = text.images_see_ahead ? rows : 0,
+          .widest_input = weights.widest_input(),
+          .matrix_types = weights.matrix_types(),
+          .kv = tower->model.options.kv};
 }
 
 }  // namespace lockstep

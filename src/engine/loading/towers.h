@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "formats/checkpoint.h"
 #include "formats/hub/hub.h"
@@ -28,7 +29,19 @@ Checkpoint open_tower_file(const std::filesystem::path& path);
 VisionSource open_vision_source(const Checkpoint& checkpoint,
                                 const std::optional<std::string>& mmproj);
 
-// Raises what loading the tower would, if its tensors do not fit its settings or `text`.
-void check_tower(const VisionSource& source, const Model& text);
+// What a tower asks of the device that runs it.
+struct TowerNeeds {
+  size_t weight_bytes = 0;
+  size_t pass_bytes = 0;         // for the largest tile
+  size_t unsplittable_rows = 0;  // the most that the text model must then take in one step
+  size_t widest_input = 0;
+  std::vector<WeightType> matrix_types;
+  KvType kv = KvType::kF32;
+};
+
+// Reads none of its matrices. Raises what loading the tower would, if its tensors do not fit its
+// settings or `text`. `max_tokens` is the cap on an image's.
+TowerNeeds inspect_tower(const VisionSource& source, const Model& text,
+                         std::optional<size_t> max_tokens = {});
 
 }  // namespace lockstep

@@ -127,8 +127,7 @@ Linear& ModelBuilder::add_matrix(const StoredTensor& stored, const MatrixShape& 
   matrix.takes_bfloat =
       quant && activations == Activations::kBF16 && info_of(matrix.type).block_values == 1;
   if (matrix.takes_bfloat) matrix.type = WeightType::kBF16;
-  Linear& linear = model_.weights->add_matrix(stored, shape.order, matrix, std::move(bias),
-                                              model_.layers.size());
+  Linear& linear = model_.weights->add_matrix(stored, shape.order, matrix, std::move(bias));
   if (settings_.is_gguf()) scales_.add(stored, shape.order, linear);
   return linear;
 }
@@ -164,7 +163,7 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
     ignored_.insert(head_name);
     if (recipe_->head == EncoderRecipe::Head::kAnswer)
       add_answer_rows(has_own ? take(head_name, shape, Packed::kAccepted) : table);
-    return;
+    return model_.weights->assign_to_block(std::nullopt);
   }
   const StoredTensor& head = has_own ? take(head_name, shape, Packed::kAccepted) : table;
 
@@ -184,6 +183,7 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
   } else {
     model_.token_embedding = model_.weights->add_table(table);
   }
+  model_.weights->assign_to_block(std::nullopt);
 }
 
 void ModelBuilder::add_answer_rows(const StoredTensor& head) {
@@ -383,6 +383,12 @@ RotaryColumns ModelBuilder::add_rotary(Rotary rotary) {
   return columns;
 }
 
+void ModelBuilder::end_block() {
+  model_.weights->assign_to_block(model_.block_ends.size());
+  model_.block_ends.push_back(model_.layers.size());
+  model_.block_state_ends.push_back(model_.state.end());
+}
+
 void ModelBuilder::ignore(std::string_view part) {
   for (const auto& [name, tensor] : checkpoint_.tensors) {
     if (name.find(part) != std::string::npos) ignored_.insert(name);
@@ -398,9 +404,13 @@ Model ModelBuilder::finish() {
   }
   LOCKSTEP_CHECK(model_.block_ends.size() == model_.blocks);
   // A model without full attention still has pages, so that the memory of the prefix tree's nodes
-  // counts against the cache's budget.
+  // counts against the cache's budget. Its blocks share them evenly, as they do other state.
   constexpr size_t kEmptyPageBytes = 512;
-  if (model_.state.page_bytes == 0) model_.state.page_bytes = kEmptyPageBytes;
+  if (model_.state.page_bytes == 0) {
+    model_.state.page_bytes = kEmptyPageBytes;
+    for (size_t block = 0; block < model_.blocks; ++block)
+      model_.block_state_ends[block].page = kEmptyPageBytes * (block + 1) / model_.blocks;
+  }
   return std::move(model_);
 }
 

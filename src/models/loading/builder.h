@@ -99,7 +99,7 @@ class ModelBuilder {
     model_.layers.push_back(std::make_unique<Kind>(parts));
   }
   // The layers since the last call are one block, whose output a drafter may ask for.
-  void end_block() { model_.block_ends.push_back(model_.layers.size()); }
+  void end_block();
 
   // Declares that tensors with this in their name play no part.
   void ignore(std::string_view part);

@@ -5,22 +5,26 @@
 #include <optional>
 #include <utility>
 
+#include "base/error.h"
 #include "base/float_mode.h"
 #include "formats/int4_tensor.h"
 
 namespace lockstep {
 
 Linear& Weights::add_matrix(const StoredTensor& stored, const RowOrder& order, const Matrix& matrix,
-                            std::vector<float> bias, size_t layer) {
+                            std::vector<float> bias) {
   parameters_ += matrix.outputs * matrix.inputs + bias.size();
   other_bytes_ += bias.size() * sizeof(float);
-  Entry& entry =
-      matrices_.emplace_back(Entry{{matrix}, {stored, order, matrix}, std::move(bias), layer});
+  Entry& entry = matrices_.emplace_back(Entry{{matrix}, {stored, order, matrix}, std::move(bias)});
   entry.linear.matrix.source = &entry.source;
   if (stored.packed && !stored.packed->order.empty()) {
     entry.linear.matrix.input_order = input_orders_.insert(stored.packed->order).first->data();
   }
   return entry.linear;
+}
+
+void Weights::assign_to_block(std::optional<size_t> block) {
+  while (assigned_matrices_ < matrices_.size()) matrices_[assigned_matrices_++].block = block;
 }
 
 const float* Weights::add_vector(std::span<const float> values) {
@@ -61,29 +65,48 @@ void Weights::leave_in_files(Home home, size_t bytes) {
   }
 }
 
-// The head was added with the first layer, so it is the last to go.
-void Weights::offload(size_t backend_bytes) {
-  for (Entry& entry : matrices_) entry.home = Home::kBackend;
-  size_t held = resident_bytes();
-  for (const bool is_expert : {true, false}) {
-    std::optional<size_t> last_moved;
-    for (auto entry = matrices_.rbegin(); entry != matrices_.rend(); ++entry) {
-      if (experts_.contains(&entry->linear) != is_expert) continue;
-      if (held <= backend_bytes && entry->layer != last_moved) break;
-      entry->home = Home::kHost;
-      held -= entry->linear.matrix.bytes();
-      last_moved = entry->layer;
-    }
+void Weights::add_replica(Weights& replica) {
+  LOCKSTEP_CHECK(replica.matrices_.size() == matrices_.size());
+  replicas_.push_back(&replica);
+  replica.device_ = replicas_.size();
+  replica.files_.clear();
+}
+
+void Weights::spread(std::span<const size_t> ends) {
+  for (Entry& entry : matrices_) {
+    entry.home = Home::kBackend;
+    entry.device = device_of_block(ends, entry.block.value_or(SIZE_MAX));
   }
 }
 
+void Weights::offload(size_t device, size_t backend_bytes) {
+  size_t held = resident_bytes_on(device);
+  const auto move_to_host = [&](bool of_blocks, bool of_experts) {
+    std::optional<size_t> last_moved;
+    for (auto entry = matrices_.rbegin(); entry != matrices_.rend(); ++entry) {
+      if (entry->device != device || entry->block.has_value() != of_blocks ||
+          experts_.contains(&entry->linear) != of_experts)
+        continue;
+      const size_t block = entry->block.value_or(0);
+      if (held <= backend_bytes && block != last_moved) break;
+      entry->home = Home::kHost;
+      held -= entry->linear.matrix.bytes();
+      last_moved = block;
+    }
+  };
+  move_to_host(true, true);
+  move_to_host(true, false);
+  move_to_host(false, false);
+}
+
 size_t Weights::offloaded_layers(bool of_experts) const {
-  std::set<size_t> layers;
+  std::set<size_t> blocks;
   for (const Entry& entry : matrices_) {
-    if (entry.home != Home::kBackend && experts_.contains(&entry.linear) == of_experts)
-      layers.insert(entry.layer);
+    if (entry.block && entry.home != Home::kBackend &&
+        experts_.contains(&entry.linear) == of_experts)
+      blocks.insert(*entry.block);
   }
-  return layers.size();
+  return blocks.size();
 }
 
 void Weights::upload_biases_and_orders() {
@@ -92,7 +115,7 @@ void Weights::upload_biases_and_orders() {
     uploaded[order.data()] = add_constant<uint32_t>(order);
   for (Entry& entry : matrices_) {
     entry.linear.matrix.input_order = uploaded[entry.linear.matrix.input_order];
-    if (entry.bias.empty()) continue;
+    if (entry.bias.empty() || entry.device != device_) continue;
     entry.linear.bias = add_constant<float>(entry.bias);
     entry.linear.host_bias = entry.bias.data();
   }
@@ -110,26 +133,40 @@ void Weights::load(const ProgressCallback& progress) {
     if (progress) progress({"loading", done, total, ProgressUnit::kBytes});
   };
   require_unchanged();
-  pack_matrices(end_round);
+  std::vector<Weights*> copies = replicas_;
+  copies.push_back(this);
+  for (Weights* copy : copies) {
+    for (size_t i = 0; i < matrices_.size(); ++i) {
+      copy->matrices_[i].device = matrices_[i].device;
+      copy->matrices_[i].home = matrices_[i].home;
+    }
+    copy->pack_matrices(end_round);
+  }
   copy_tables(end_round);
   require_unchanged();
-  upload_biases_and_orders();
-
-  for (Entry& entry : matrices_) {
-    if (entry.home != Home::kFile) entry.linear.matrix.source = nullptr;
-  }
-  for (TableEntry& table : tables_) {
-    if (!table.stays_in_file) table.rows = {table.copy.data(), table.rows.size()};
-  }
+  for (Weights* copy : copies) copy->upload_biases_and_orders();
+  for (Weights* copy : copies) copy->let_go_of_sources(*this);
   if (!needs_files()) files_.clear();
   is_loaded_ = true;
 }
 
+// Tables are in the host's memory, so all devices read the copies that `first` has made.
+void Weights::let_go_of_sources(const Weights& first) {
+  for (Entry& entry : matrices_) {
+    if (entry.home != Home::kFile || entry.device != device_) entry.linear.matrix.source = nullptr;
+  }
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    const TableEntry& table = first.tables_[i];
+    if (!table.stays_in_file) tables_[i].rows = {table.copy.data(), table.rows.size()};
+  }
+}
+
 void Weights::pack_matrices(FunctionRef<void(size_t)> end_round) {
-  const size_t total = resident_bytes() + offloaded_bytes();
+  const size_t resident = bytes_in(Home::kBackend, device_);
+  const size_t total = resident + bytes_in(Home::kHost, device_);
   std::byte* in_backend =
-      buffers_.emplace_back(backend_->allocate(resident_bytes(), Memory::Pages::kHuge)).get();
-  host_panels_ = Memory(offloaded_bytes(), Memory::Pages::kHuge);
+      buffers_.emplace_back(backend_->allocate(resident, Memory::Pages::kHuge)).get();
+  host_panels_ = Memory(total - resident, Memory::Pages::kHuge);
   std::byte* on_host = host_panels_.data();
 
   const size_t round_bytes = backend_->packing_bytes();
@@ -137,7 +174,7 @@ void Weights::pack_matrices(FunctionRef<void(size_t)> end_round) {
   size_t planned = 0;
   size_t done = 0;
   for (Entry& entry : matrices_) {
-    if (entry.home == Home::kFile) continue;
+    if (entry.home == Home::kFile || entry.device != device_) continue;
     Matrix& matrix = entry.linear.matrix;
     matrix.is_on_host = entry.home == Home::kHost;
     std::byte*& next = matrix.is_on_host ? on_host : in_backend;
@@ -199,11 +236,21 @@ size_t Weights::bytes() const {
   return total;
 }
 
-size_t Weights::bytes_in(Home home) const {
+size_t Weights::bytes_in(Home home, std::optional<size_t> device) const {
   size_t total = 0;
-  for (const Entry& entry : matrices_)
-    total += entry.home == home ? entry.linear.matrix.bytes() : 0;
+  for (const Entry& entry : matrices_) {
+    if (entry.home == home && entry.device == device.value_or(entry.device))
+      total += entry.linear.matrix.bytes();
+  }
   return total;
+}
+
+std::vector<size_t> Weights::block_bytes(size_t blocks) const {
+  std::vector<size_t> bytes(blocks);
+  for (const Entry& entry : matrices_) {
+    if (entry.block) bytes.at(*entry.block) += entry.linear.matrix.bytes();
+  }
+  return bytes;
 }
 
 size_t Weights::widest_input() const {

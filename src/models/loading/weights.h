@@ -1,8 +1,10 @@
 // The weights of a model: planned and checked first, then loaded in one go.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -19,6 +21,12 @@ enum class TableKind {
   kSparse,  // can be larger than the rest of the model, and most of its rows are never read
 };
 
+// `ends` is as for Weights::spread().
+inline size_t device_of_block(std::span<const size_t> ends, size_t block) {
+  const auto later = std::ranges::upper_bound(ends, block);
+  return later == ends.end() ? 0 : 1 + static_cast<size_t>(later - ends.begin());
+}
+
 // What it hands out stays in place for as long as it lives.
 class Weights {
  public:
@@ -29,7 +37,9 @@ class Weights {
 
   // `stored` has been checked against its shape. `bias` may be empty.
   Linear& add_matrix(const StoredTensor& stored, const RowOrder& order, const Matrix& matrix,
-                     std::vector<float> bias, size_t layer);
+                     std::vector<float> bias);
+  // Says which block the matrices since the last call belong to. The head's belongs to none.
+  void assign_to_block(std::optional<size_t> block);
   void mark_as_expert(const Linear* linear) { experts_.insert(linear); }
   // These give addresses in the back end. A constant does not count as a parameter of the model.
   const float* add_vector(std::span<const float> values);
@@ -44,9 +54,16 @@ class Weights {
   // Leaves in their files the matrices that would take resident_bytes() past `bytes`: routed
   // experts first, since a step reads only a few of those.
   void limit_panels(size_t bytes) { leave_in_files(Home::kBackend, bytes); }
-  // For a back end with less room than the matrices need: moves routed experts to the host, the
-  // last layer's first, and then whole layers. It undoes any earlier placement.
-  void offload(size_t backend_bytes);
+  // Gives these weights one more device. `replica` is the same weights, planned on that device's
+  // back end, and lives as long as these do. They place and load it, and count what it holds as
+  // their own.
+  void add_replica(Weights& replica);
+  // Gives the blocks before `ends[0]` to device 1, the next to device 2, and so on. Device 0 keeps
+  // the rest. It undoes any earlier placement.
+  void spread(std::span<const size_t> ends);
+  // For a device with less room than its matrices need: moves routed experts to the host, the last
+  // block's first, then whole blocks, and the head last.
+  void offload(size_t device, size_t backend_bytes);
   // As limit_panels(), for offloaded_bytes().
   void limit_offloaded(size_t bytes) { leave_in_files(Home::kHost, bytes); }
   // Leaves the embeddings in their files unless they all fit in `bytes`. Sparse tables always stay.
@@ -66,12 +83,17 @@ class Weights {
   // Of the panels that load() makes in the back end and on the host, and of the matrices that it
   // leaves in their files.
   [[nodiscard]] size_t resident_bytes() const { return bytes_in(Home::kBackend); }
+  [[nodiscard]] size_t resident_bytes_on(size_t device) const {
+    return bytes_in(Home::kBackend, device);
+  }
   [[nodiscard]] size_t offloaded_bytes() const { return bytes_in(Home::kHost); }
   [[nodiscard]] size_t streamed_bytes() const { return bytes_in(Home::kFile); }
   // Of the tables that load() copies, and of the embeddings whether or not it copies them.
   [[nodiscard]] size_t table_bytes() const;
   [[nodiscard]] size_t embedding_bytes() const;
-  // How many layers have their routed experts outside the back end, and how many their other
+  // Of each block's matrices, wherever they are.
+  [[nodiscard]] std::vector<size_t> block_bytes(size_t blocks) const;
+  // How many blocks have their routed experts outside the back end, and how many their other
   // matrices.
   [[nodiscard]] size_t offloaded_layers(bool of_experts) const;
   [[nodiscard]] size_t parameters() const { return parameters_; }
@@ -84,7 +106,8 @@ class Weights {
     Linear linear;
     StoredMatrix source;
     std::vector<float> bias;
-    size_t layer;
+    std::optional<size_t> block;
+    size_t device = 0;
     Home home = Home::kBackend;
   };
 
@@ -95,17 +118,21 @@ class Weights {
     Memory copy;
   };
 
-  [[nodiscard]] size_t bytes_in(Home home) const;
+  [[nodiscard]] size_t bytes_in(Home home, std::optional<size_t> device = {}) const;
   void leave_in_files(Home home, size_t bytes);
   void pack_matrices(FunctionRef<void(size_t)> end_round);
   void copy_tables(FunctionRef<void(size_t)> end_round);
   void upload_biases_and_orders();
+  void let_go_of_sources(const Weights& first);
 
   std::vector<std::shared_ptr<const MappedFile>> files_;
   std::shared_ptr<Backend> backend_;
+  size_t device_ = 0;  // which this copy of the weights is for
+  std::vector<Weights*> replicas_;
   std::vector<Buffer> buffers_;
   Memory host_panels_;
   std::deque<Entry> matrices_;
+  size_t assigned_matrices_ = 0;
   std::deque<TableEntry> tables_;
   std::deque<Entry> fp8_tables_;
   std::set<std::vector<uint32_t>> input_orders_;

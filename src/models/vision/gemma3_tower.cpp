@@ -93,6 +93,7 @@ class Gemma3Tower final : public Tower {
 
     // Both formats store it as [inputs, outputs].
     row_width = text.width;
+    row_patches = square_ * square_;
     projection_ = source.is_gguf()
                       ? builder.transposed_linear(
                             {"", "mm.input_projection"},

@@ -173,6 +173,7 @@ class Gemma4Tower final : public Tower {
     final_norm_ = unweighted_norm(builder, width, epsilon);
     builder.set_prefix("model.embed_vision.");
     row_width = text.width;
+    row_patches = sides_.square * sides_.square;
     projection_ =
         builder.linear({"embedding_projection", "mm.input_projection"}, {row_width, width});
   }

@@ -121,6 +121,7 @@ class Idefics3Tower final : public Tower {
       : siglip_(builder, kIdeficsDefaults), square_(read_square_side(source, siglip_.sides())) {
     builder.set_prefix("model.connector.");
     row_width = text.width;
+    row_patches = square_ * square_;
     connector_ = builder.linear({"modality_projection.proj", "mm.model.fc"},
                                 {row_width, square_ * square_ * builder.model().width});
   }

@@ -190,6 +190,7 @@ class QwenTower final : public Tower {
     final_norm_ = read_qwen_tower_norm(builder, {"merger.norm", "v.post_ln"}, own.width);
     merger_ = read_merger(builder, std::nullopt, {"merger.linear_fc1", "mm.0"},
                           {"merger.linear_fc2", "mm.2"});
+    row_patches = sides_.square * sides_.square;
     row_width = (1 + deepstack_.size()) * text.width;
 
     // Qwen3-VL and Qwen3.5 have models of the same width, and mmproj files of the same type.
@@ -272,8 +273,7 @@ class QwenTower final : public Tower {
         .shape = {matrix.outputs, matrix.inputs},
         .bytes = {reinterpret_cast<const char*>(kernel_.data()), kernel_.size() * sizeof(float)}};
     embedding_ = &builder.model().weights->add_matrix(
-        stored, {}, matrix, builder.read({"patch_embed.proj.bias", "v.patch_embd.bias"}, {width}),
-        0);
+        stored, {}, matrix, builder.read({"patch_embed.proj.bias", "v.patch_embd.bias"}, {width}));
   }
 
   // It follows the layers that have been added so far.

@@ -20,6 +20,10 @@ class Tower {
   // Of a row of its result. Beyond the text model's width, it holds what is added to the row after
   // each of that model's first blocks.
   size_t row_width = 0;
+  size_t row_patches = 1;  // how many patches are joined into one such row
+
+  // A bound on what a pass takes of the back end's memory, for a tile that gives so many rows.
+  [[nodiscard]] size_t most_pass_bytes(size_t rows) const;
 };
 
 // Whether the checkpoint's settings are those of a tower that Lockstep runs.

@@ -74,7 +74,7 @@ MemoryPlan plan_memory(const Offer& offer, size_t limit_bytes) {
   EngineOptions options = offer.settings.engine;
   const size_t context = options.context_tokens.value_or(offer.facts.context_tokens);
   // A model takes all of a GPU that it is not told to share, so it runs alone.
-  if (gpu_index(options) && !options.gpu_bytes) return {options, limit_bytes, context};
+  if (!gpu_indices(options).empty() && !options.gpu_bytes) return {options, limit_bytes, context};
   const Checkpoint checkpoint = open_checkpoint(offer.path);
   const EncoderNeeds encoder = encoder_needs(offer, checkpoint);
   size_t others = encoder.weights + encoder.others;
@@ -90,7 +90,8 @@ MemoryPlan plan_memory(const Offer& offer, size_t limit_bytes) {
   const MemoryNeeds needs = memory_needs(model, tokens, options.chunk_tokens);
   others +=
       needs.scratch + model.vocabulary * kBytesPerVocabularyToken + tower_bytes(offer, checkpoint);
-  if (gpu_index(options)) return {options, std::min(others + needs.weights, limit_bytes), context};
+  if (!gpu_indices(options).empty())
+    return {options, std::min(others + needs.weights, limit_bytes), context};
 
   const bool takes_snapshots = options.prefix_cache && model.state.needs_snapshots();
   const size_t least_cache = options.cache_bytes.value_or(

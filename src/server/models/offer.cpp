@@ -28,7 +28,7 @@ std::string commonest_type(const Checkpoint& checkpoint) {
 bool has_usable_tower(const Checkpoint& checkpoint, const Model& model,
                       const EngineOptions& options) {
   try {
-    check_tower(open_vision_source(checkpoint, options.mmproj), model);
+    inspect_tower(open_vision_source(checkpoint, options.mmproj), model);
     return true;
   } catch (const Error&) {
     return false;

@@ -52,3 +52,22 @@ def test_info_plans_for_a_stated_share_of_a_gpu(lockstep):
     assert "the routed experts of 1 layer" in lockstep.output(*flags, "--gpu-ram", tight)
     assert_refused(lockstep.attempt(*flags, "--gpu-ram", "1M"), LIMIT, "even without weights")
     assert "gpu" not in lockstep.json("info", MODEL)
+
+
+def test_info_shows_each_gpu_s_layers(lockstep):
+    flags = ["info", MODEL, "--ctx", 64, "--gpu-ram", "1G", "--device"]
+    one, two = (lockstep.json(*flags, device)["gpu"] for device in ("cuda", "cuda:3,1"))
+    shares = [(each["index"], each["first_layer"], each["layers"]) for each in two["devices"]]
+    assert shares == [(3, 1, 1), (1, 0, 1)]
+    assert two["weight_bytes"] == one["weight_bytes"]
+    assert two["state_bytes"] > 1.99 * one["state_bytes"]
+    assert "layer 2, the head: " in lockstep.output(*flags, "cuda:3,1")
+
+
+def test_info_plans_for_an_encoder_and_a_tower(lockstep, viewer):
+    flags = ["--device", "cuda", "--gpu-ram", "1G"]
+    assert (
+        lockstep.json("info", FIXTURES / "encoders" / "bert.gguf", *flags)["gpu"]["weight_bytes"]
+        > 0
+    )
+    assert "the head, the vision tower: " in lockstep.output("info", viewer, *flags)

@@ -37,10 +37,10 @@ class Result:
     proposals: list  # of [position, tokens], as the drafter made them
 
 
-def run_requests(build, model, requests, draft="none", depth=None, chunk_tokens=512):
+def run_requests(build, model, requests, draft="none", depth=None, chunk_tokens=512, device="cpu"):
     """Runs them one after another on one engine."""
     job = {"model": str(model), "draft": str(draft), "depth": depth, "chunk_tokens": chunk_tokens}
-    job["requests"] = [vars(request) for request in requests]
+    job |= {"device": device, "requests": [vars(request) for request in requests]}
     done = subprocess.run(
         [build / "draft_tool"], input=json.dumps(job), capture_output=True, text=True, timeout=300
     )

@@ -9,6 +9,7 @@
 #include "support/encoder_hashes.h"
 #include "support/errors.h"
 #include "support/recorded_hashes.h"
+#include "support/tower_hash.h"
 
 namespace lockstep::cuda {
 
@@ -53,9 +54,86 @@ TEST(EmulatedDevice, GivesEachArchitecturesHash) {
 
 TEST(EmulatedDevice, GivesEachEncodersHash) {
   for (const EncoderHash& recorded : encoder_hashes()) {
-    EXPECT_EQ(recorded.compute(backend_on(std::make_shared<EmulatedDevice>())), recorded.hash)
+    EXPECT_EQ(recorded.compute({.backend = backend_on(std::make_shared<EmulatedDevice>())}),
+              recorded.hash)
         << recorded.fixture;
   }
+}
+
+TEST(EmulatedDevice, GivesTheHashOfPackedIntegers) {
+  TinyRunner runner(open_checkpoint(LOCKSTEP_FIXTURES "/int4/gptq-asymmetric"), {},
+                    {.chunk = 11, .backend = backend_on(std::make_shared<EmulatedDevice>())});
+  EXPECT_EQ(hash_of(runner.logits(random_tokens(12, 1))), kPackedIntegersHash);
+}
+
+TEST(EmulatedDevice, GivesTheTowersHashWholeOrSplitWithTheCpu) {
+  for (const bool is_split : {false, true}) {
+    const TinyTower viewer(backend_on(std::make_shared<EmulatedDevice>()));
+    Weights& weights = *viewer.tower->model.weights;
+    if (is_split) weights.offload(0, weights.resident_bytes() - 1);
+    EXPECT_EQ(weights.offloaded_bytes() > 0, is_split);
+    EXPECT_GT(weights.resident_bytes(), 0);
+    EXPECT_EQ(hash_of(viewer.rows(13)), kTowerHash);
+    EXPECT_EQ(hash_of(viewer.rows()), kTowerHash);
+  }
+}
+
+TEST(EmulatedDevice, ATowersPassKeepsWithinItsBound) {
+  const auto device = std::make_shared<EmulatedDevice>();
+  const TinyTower viewer(backend_on(device));
+  const Tower& tower = *viewer.tower;
+  static_cast<void>(viewer.rows());  // so that the back end has its own scratch memory
+  tower.model.backend().finish();
+  const size_t before = device->allocated_bytes();
+  TowerPass pass(tower.model);
+  const Pixels tile = noise_pixels({32, 32});
+  const PixelValues values = {};
+  tower.plan(pass, tile, values);
+  EXPECT_LE(device->allocated_bytes() - before, tower.most_pass_bytes(kTinyTileRows));
+  EXPECT_GT(device->allocated_bytes() - before, tower.most_pass_bytes(kTinyTileRows) / 3);
+}
+
+TEST(EmulatedDevice, SeveralEachTakeOneBatchOfAStepAndOnlyTheirOwnState) {
+  const TinyCheckpoint tiny({.type = WeightType::kQ4_0, .layers = 5});
+  const std::shared_ptr<EmulatedDevice> devices[] = {std::make_shared<EmulatedDevice>(),
+                                                     std::make_shared<EmulatedDevice>(),
+                                                     std::make_shared<EmulatedDevice>()};
+  TinyRunner runner(tiny, {},
+                    {.backend = backend_on(devices[0]),
+                     .further_backends = {backend_on(devices[1]), backend_on(devices[2])}});
+  Sequence sequence(runner.pools);
+  const std::vector<TokenId> tokens = random_tokens(4, 1);
+  std::vector<float> logits = runner.logits(sequence, std::span(tokens).first(3));
+  for (const auto& device : devices) device->batches = 0;
+  for (const float logit : runner.logits(sequence, std::span(tokens).last(1)))
+    logits.push_back(logit);
+  EXPECT_EQ(hash_of(logits), hash_of(TinyRunner(tiny).logits(tokens)));
+  // The first looks up the embedding, and later has the last block and the head.
+  EXPECT_EQ(devices[0]->batches, 2);
+  EXPECT_EQ(devices[1]->batches, 1);
+  EXPECT_EQ(devices[2]->batches, 1);
+
+  // The first slab has 256 pages, and so has the second.
+  std::vector<size_t> before;
+  for (const auto& device : devices) before.push_back(device->allocated_bytes());
+  sequence.reserve(257 * kDefaultPageTokens);
+  const size_t layer_bytes = 256 * runner.model.state.page_bytes / 5;
+  for (size_t i = 0; i < 3; ++i)
+    EXPECT_EQ(devices[i]->allocated_bytes() - before[i], (i == 0 ? 1 : 2) * layer_bytes) << i;
+}
+
+// The lost batch could have held a copy for the cache, so no later answer could be trusted.
+TEST(EmulatedDevice, AfterABatchHasFailedNothingMoreIsDelivered) {
+  const auto device = std::make_shared<EmulatedDevice>();
+  const std::shared_ptr<Backend> backend = backend_on(device);
+  const Buffer buffer = backend->allocate(256, Memory::Pages::kSmall);
+  backend->fill(buffer.get(), std::byte{1}, 256);
+  device->kernels = {};
+  EXPECT_TRUE(raises(ErrorKind::kSystem, "the GPU failed", [&] { backend->finish(); }));
+  device->kernels = list_kernels();
+  std::byte first{};
+  EXPECT_TRUE(raises(ErrorKind::kSystem, "the GPU failed",
+                     [&] { backend->download(buffer.get(), &first, 1); }));
 }
 
 TEST(EmulatedDevice, RunsAStepThatDecodesAsOneBatch) {

@@ -1,49 +1,13 @@
-// Whole engines on an emulated GPU: alone, split with the CPU, and sharing stored state with it.
-#include "emulator/emulated_device.h"
-#include "engine/host/gpu_plan.h"
-#include "engine/host/host.h"
-#include "support/errors.h"
+// Whole engines on emulated GPUs: on one, on several, split with the CPU, and sharing stored state
+// with it.
+#include "support/noise_pixels.h"
 #include "support/recorded_hashes.h"
+#include "support/tiny_tower.h"
+#include "unit/cuda/emulated_engine.h"
 #include "unit/engine/outcome.h"
 
 namespace lockstep {
 namespace {
-
-class EmulatingHost final : public Host {
- public:
-  std::shared_ptr<cuda::Device> open_gpu(int /*index*/) override {
-    return std::make_shared<cuda::EmulatedDevice>();
-  }
-};
-
-constexpr size_t kChunk = 29;
-constexpr size_t kCacheBytes = 8 << 20;
-
-EngineOptions on_gpu(EngineOptions options) {
-  options.threads = 1;
-  options.chunk_tokens = kChunk;
-  options.cache_bytes = options.snapshot_bytes = kCacheBytes;
-  options.device = "cuda";
-  return options;
-}
-
-// A budget that leaves `missing_bytes` of the weights without room.
-size_t budget_lacking(const Checkpoint& checkpoint, const EngineOptions& options,
-                      size_t missing_bytes) {
-  Model model = inspect_model(checkpoint, {.kv = options.kv});
-  const GpuPlan plan = place_on_gpu(model, options, SIZE_MAX);
-  return plan.scratch_bytes + 2 * kCacheBytes + plan.weight_bytes -
-         std::min(missing_bytes, plan.weight_bytes);
-}
-
-Engine emulated_engine(const std::filesystem::path& model, const EngineOptions& options,
-                       std::string* notices = nullptr) {
-  const auto notice = [notices](std::string_view text) {
-    if (notices != nullptr) *notices += text;
-  };
-  return Engine(model.string(), options,
-                {.notice = notice, .host = std::make_shared<EmulatingHost>()});
-}
 
 using EmulatedEngine = FamilyTest;
 LOCKSTEP_FOR_EVERY_FAMILY(EmulatedEngine);
@@ -91,6 +55,89 @@ TEST_P(EmulatedEngine, GivesTheRecordedHashWholeOrSplitAndSharesStateWithTheCpu)
   EXPECT_EQ(hash_of(run(*engine, scored).logits), family_hash(GetParam().name));
 }
 
+TEST_P(EmulatedEngine, GivesTheRecordedHashOnTwoGpus) {
+  Engine engine = emulated_engine(tiny.checkpoint.path, on_gpu({.kv = GetParam().kv}, "cuda:0,1"));
+  Request scored = request_for(random_tokens(kFamilyHashTokens, 1), 1);
+  scored.logit_rows = kFamilyHashTokens;
+  EXPECT_EQ(hash_of(run(engine, scored).logits), family_hash(GetParam().name));
+}
+
+TEST_P(EmulatedEngine, DraftsAndSharesStateWithTheCpuFromThreeGpus) {
+  TinyShape shape = GetParam().shape;
+  shape.layers = 6;
+  const TinyCheckpoint deep(shape);
+  const std::string path = deep.checkpoint.path.string();
+  const TempFolder store;
+  const EngineOptions stored = {.kv = GetParam().kv,
+                                .draft = "ngram",
+                                .draft_depth = 3,
+                                .cache_folder = store.path().string()};
+  Engine cold(path, {.kv = GetParam().kv, .prefix_cache = false, .draft = "none"});
+  // Two drafts of each three are right. Returns how many tokens were cached.
+  const auto check = [&](Engine& engine, const std::vector<TokenId>& prompt) {
+    Request request = request_for(prompt, 8);
+    const Outcome expected = run(cold, request);
+    const std::vector<TokenId> known = joined(prompt, expected.result.tokens);
+    request.on_draft = [&](Position position, std::vector<TokenId>& drafts) {
+      drafts.assign(known.begin() + static_cast<ptrdiff_t>(position.index), known.end());
+      if (drafts.size() > 2) drafts[2] = token_at((index_of(drafts[2]) + 1) % kTinyVocabulary);
+    };
+    const Outcome outcome = run(engine, request);
+    EXPECT_TRUE(is_same(outcome, expected));
+    EXPECT_GT(outcome.result.accepted_tokens, 0);
+    return std::pair(outcome.result.cached_tokens, known);
+  };
+
+  std::optional<Engine> engine = Engine(path, stored);
+  std::vector<TokenId> tokens = check(*engine, random_tokens(37, 1)).second;
+  engine.reset();
+  const auto host = std::make_shared<EmulatingHost>();
+  engine = emulated_engine(path, on_gpu(stored, "cuda:0,1,2"), nullptr, host);
+  for (const auto& device : host->devices) device->launches_made = 0;
+  // The first resumes from the CPU's state, the second from the GPUs' own, and the last on the CPU.
+  for (size_t turn = 0; turn < 3; ++turn) {
+    if (turn == 2) {
+      engine.reset();
+      engine = Engine(path, stored);
+    }
+    const auto [cached, known] = check(*engine, joined(tokens, random_tokens(14, turn)));
+    EXPECT_GE(cached, (tokens.size() - 1) / kDefaultPageTokens * kDefaultPageTokens) << turn;
+    tokens = known;
+  }
+  for (const auto& device : host->devices) EXPECT_GT(device->launches_made, 50);
+}
+
+TEST(EmulatedEngineWithImages, RunsTheTowerOnTheGpuIfThereIsRoom) {
+  const TinyCheckpoint tiny;
+  const TempFolder folder;
+  const std::string path = tiny.checkpoint.path.string();
+  const EngineOptions viewing = {
+      .draft = "none",
+      .mmproj = folder.write("mmproj.gguf", tiny_tower_file(tiny.shape.width)).string()};
+  Request request = request_for(random_tokens(kTinyTileRows + 9, 1));
+  request.images = {{.image = Image::from_pixels(32, 32, noise_pixels({32, 32}).rgb),
+                     .max_tokens = kTinyTileRows,
+                     .starts = {4}}};
+  Engine cold(path, viewing);
+  const Outcome expected = run(cold, request);
+
+  const auto launches_with = [&](std::optional<size_t> gpu_bytes, std::string_view notice) {
+    EngineOptions options = on_gpu(viewing);
+    options.gpu_bytes = gpu_bytes;
+    const auto host = std::make_shared<EmulatingHost>();
+    std::string notices;
+    Engine engine = emulated_engine(path, options, &notices, host);
+    engine.load();
+    host->devices[0]->launches_made = 0;
+    EXPECT_TRUE(is_same(run(engine, request), expected));
+    EXPECT_EQ(notices, notice);
+    return host->devices[0]->launches_made;
+  };
+  EXPECT_GT(launches_with({}, ""),
+            10 + launches_with(budget_lacking(tiny.checkpoint, on_gpu({}), 0),
+                               "the model does not fit the GPU, so the CPU runs the vision tower"));
+}
+
 TEST(EmulatedEngineOfFixtures, RunsExpertsAndAnMtpHeadWhereverTheMatricesAre) {
   const std::filesystem::path fixtures = LOCKSTEP_FIXTURES;
   const std::tuple<const char*, EngineOptions, size_t> cases[] = {
@@ -114,55 +161,6 @@ TEST(EmulatedEngineOfFixtures, RunsExpertsAndAnMtpHeadWhereverTheMatricesAre) {
     EXPECT_TRUE(is_same(outcome, run(cold, request))) << name;
     EXPECT_TRUE(!options.draft_depth || outcome.result.drafted_tokens > 0) << name;
   }
-}
-
-TEST(GpuPlan, MovesRoutedExpertsFirstAndThenWholeLayers) {
-  const TinyCheckpoint tiny({.architecture = "qwen4exp"});
-  const EngineOptions options = on_gpu({});
-  const auto layers_moved = [&](size_t missing_bytes) {
-    Model model = inspect_model(tiny.checkpoint, {});
-    const size_t budget = budget_lacking(tiny.checkpoint, options, missing_bytes);
-    const GpuPlan plan = place_on_gpu(model, options, budget);
-    EXPECT_EQ(plan.weight_bytes + plan.scratch_bytes + plan.state_bytes, budget);
-    EXPECT_GE(plan.state_bytes, 2 * kCacheBytes);
-    return std::pair<int, int>(model.weights->offloaded_layers(true),
-                               model.weights->offloaded_layers(false));
-  };
-  constexpr size_t kLayersExperts = 5 * (3 * kPanelRows * 32 * sizeof(float));
-  EXPECT_EQ(layers_moved(0), std::pair(0, 0));
-  EXPECT_EQ(layers_moved(1), std::pair(1, 0));
-  EXPECT_EQ(layers_moved(2 * kLayersExperts), std::pair(2, 0));
-  EXPECT_EQ(layers_moved(2 * kLayersExperts + 1).first, 2);
-  EXPECT_GE(layers_moved(2 * kLayersExperts + 1).second, 1);
-}
-
-TEST(GpuPlan, MovesWeightsToMakeRoomForADrafter) {
-  const TinyCheckpoint tiny;
-  const EngineOptions options = on_gpu({});
-  Model model = inspect_model(tiny.checkpoint, {});
-  constexpr size_t kDrafterBytes = 1 << 20;
-  const GpuPlan ample = place_on_gpu(model, options, SIZE_MAX, kDrafterBytes);
-  const size_t state = 2 * kCacheBytes / 4 * 5;
-  const size_t enough = ample.weight_bytes + ample.scratch_bytes + state;
-  EXPECT_GE(place_on_gpu(model, options, enough - 1, kDrafterBytes).state_bytes, state);
-  EXPECT_EQ(model.weights->offloaded_layers(false), 1);
-  EXPECT_EQ(place_on_gpu(model, options, enough, kDrafterBytes).state_bytes, state);
-  EXPECT_EQ(model.weights->offloaded_layers(false), 0);
-}
-
-TEST(GpuPlan, RefusesWhatCannotBeHonoured) {
-  const TinyCheckpoint tiny;
-  const auto refusal = [&](ErrorKind kind, std::string_view words, const EngineOptions& options) {
-    return raises(kind, words, [&] { emulated_engine(tiny.checkpoint.path, options); });
-  };
-  for (const char* device : {"gpu", "cuda:", "cuda:-1", "cuda:1x", ""})
-    EXPECT_TRUE(
-        refusal(ErrorKind::kInvalidArgument, "expected cpu, cuda or cuda:N", {.device = device}));
-  EXPECT_TRUE(refusal(ErrorKind::kInvalidArgument, "needs --device cuda", {.gpu_bytes = 1 << 30}));
-  EXPECT_TRUE(
-      refusal(ErrorKind::kLimit, "even without weights", {.device = "cuda", .gpu_bytes = 1 << 20}));
-  EXPECT_TRUE(
-      refusal(ErrorKind::kLimit, "free", {.device = "cuda:0", .gpu_bytes = size_t{1} << 40}));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "backend/reference/reference_backend.h"
 #include "support/each_isa.h"
 #include "support/encoder_hashes.h"
+#include "support/protected_backend.h"
 #include "support/recorded_hashes.h"
 #include "support/tiny_model.h"
 
@@ -211,16 +212,36 @@ TEST_P(RecordedHashes, OfArchitecturesAreReproduced) {
 
 TEST_P(RecordedHashes, OfEncodersAreReproduced) {
   for (const EncoderHash& recorded : encoder_hashes()) {
-    const uint64_t hash =
-        recorded.compute(make_cpu_backend(GetParam(), std::make_shared<ThreadPool>(2)));
+    const uint64_t hash = recorded.compute({GetParam(), 2});
     EXPECT_EQ(hash, recorded.hash) << recorded.fixture << " gives 0x" << std::hex << hash;
+  }
+}
+
+// Each device's memory is unreadable while another works.
+TEST(SeveralDevices, GiveEveryHash) {
+  const auto device = [] {
+    return std::make_shared<ProtectedBackend>(
+        make_cpu_backend(best_isa(), std::make_shared<ThreadPool>(1)));
+  };
+  const auto three = [&]() -> Conditions {
+    return {.chunk = 11, .backend = device(), .further_backends = {device(), device()}};
+  };
+  for (const EncoderHash& recorded : encoder_hashes())
+    EXPECT_EQ(recorded.compute(three()), recorded.hash) << recorded.fixture;
+  for (const ArchitectureHash& recorded : architecture_hashes())
+    EXPECT_EQ(recorded.compute(three()), recorded.hash) << recorded.fixture;
+  for (const TinyFamily& family : tiny_families()) {
+    TinyRunner runner(TinyCheckpoint(family.shape), {.kv = family.kv}, three());
+    EXPECT_GT(runner.model.weights->resident_bytes_on(1), 0) << family.name;
+    EXPECT_EQ(hash_of(runner.logits(random_tokens(kFamilyHashTokens, 1))), family_hash(family.name))
+        << family.name;
   }
 }
 
 TEST(ReferenceBackend, GivesEveryHash) {
   const Conditions conditions = {.chunk = 11, .backend = make_reference_backend()};
   for (const EncoderHash& recorded : encoder_hashes())
-    EXPECT_EQ(recorded.compute(conditions.backend), recorded.hash) << recorded.fixture;
+    EXPECT_EQ(recorded.compute(conditions), recorded.hash) << recorded.fixture;
   for (const ArchitectureHash& recorded : architecture_hashes())
     EXPECT_EQ(recorded.compute(conditions), recorded.hash) << recorded.fixture;
   for (const Recording& recording : recordings()) {

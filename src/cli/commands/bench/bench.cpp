@@ -56,7 +56,7 @@ Figures measure_forward_pass(const BenchArguments& arguments) {
 
   Workload workload(runtime, plan.depth, longest, progress);
   return {.isa = runtime.isa(),
-          .gpu = runtime.gpu() != nullptr ? runtime.gpu()->properties().name : "",
+          .gpu = list_text(runtime.gpu_names()),
           .threads = runtime.threads(),
           .prefill = workload.measure({plan.prompt, plan.prompt, 1}, plan.repeat, plan.profile),
           .decode = workload.measure({plan.generate, 1, plan.sequences}, plan.repeat, plan.profile),

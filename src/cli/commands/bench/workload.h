@@ -8,6 +8,7 @@
 #include "base/stopwatch.h"
 #include "cli/commands/bench/profile_report.h"
 #include "engine/runtime.h"
+#include "models/spreading.h"
 
 namespace lockstep::cli {
 
@@ -23,7 +24,7 @@ class Workload {
  public:
   Workload(Runtime& runtime, size_t depth, size_t longest, const ProgressCallback& progress)
       : runtime_(runtime),
-        pools_(runtime.model().state, runtime.model().backend()),
+        pools_(runtime.model().state, state_parts(runtime.model())),
         tokens_(depth + longest) {
     Random random(0);
     for (TokenId& token : tokens_) token = token_at(random.below(runtime.model().vocabulary));
@@ -40,16 +41,22 @@ class Workload {
     run_once({brief, std::min(exercise.stride, brief), exercise.sequences}, false);
   }
 
+  void record_in(Profile* profile) {
+    const Model& model = runtime_.model();
+    for (size_t device = 0; device < model.devices(); ++device)
+      model.on(device).backend().record_in(profile);
+  }
+
   Measurement run_once(const Exercise& exercise, bool with_profile) {
     std::deque<Sequence> sequences = branch(exercise.sequences);
     Measurement result = {.tokens = exercise.tokens * exercise.sequences};
-    runtime_.model().backend().record_in(with_profile ? &result.profile : nullptr);
+    record_in(with_profile ? &result.profile : nullptr);
     const Stopwatch stopwatch;
     for (size_t done = 0; done < exercise.tokens; done += exercise.stride) {
       extend(sequences, exercise.stride);
     }
     result.seconds = stopwatch.seconds();
-    runtime_.model().backend().record_in(nullptr);
+    record_in(nullptr);
     return result;
   }
 

@@ -4,6 +4,7 @@
 #include "base/host_memory.h"
 #include "base/json_value.h"
 #include "base/message_text.h"
+#include "cli/commands/info/gpu_info.h"
 #include "cli/commands/info/rows.h"
 #include "cli/terminal/output.h"
 #include "engine/host/memory_needs.h"
@@ -61,11 +62,13 @@ void EncoderDescription::print_rows() const {
 }
 
 void print_encoder_info(const ModelPreview& preview, const EngineOptions& options, bool as_json) {
-  const EncoderDescription encoder(preview, options);
-  const Model& model = encoder.model;
+  EncoderDescription encoder(preview, options);
+  Model& model = encoder.model;
   const size_t rows = std::max(encoder.info.max_tokens, options.chunk_tokens);
-  const size_t needed_bytes = memory_needs(model, rows, rows).total();
+  size_t needed_bytes = memory_needs(model, rows, rows).total();
   const size_t available_bytes = available_memory_bytes();
+  const std::optional<GpuPlan> gpu = plan_for_gpus(model, options);
+  if (gpu) needed_bytes = model.weights->offloaded_bytes() + model.weights->embedding_bytes();
   if (as_json) {
     Json json = first_fields(preview, model);
     json.update({{"weight_types", weight_types(model)},
@@ -78,6 +81,7 @@ void print_encoder_info(const ModelPreview& preview, const EngineOptions& option
                  {"fits", needed_bytes <= available_bytes},
                  {"tasks", Json::array({task_name(encoder.info.task)})},
                  {"encoder", encoder.json()}});
+    if (gpu) json["gpu"] = gpu_json(*gpu, model);
     return print(spaced_json(json) + "\n");
   }
   print_first_rows(
@@ -87,6 +91,7 @@ void print_encoder_info(const ModelPreview& preview, const EngineOptions& option
   encoder.print_rows();
   print_info_row("weights",
                  fmt::format("{} ({})", format_bytes(model.weights->bytes()), weight_types(model)));
+  if (gpu) print_gpu_rows(*gpu, model);
   print_info_row("fits", fmt::format("{}; it takes up to {}, and {} of memory is free",
                                      needed_bytes <= available_bytes ? "yes" : "no",
                                      format_bytes(needed_bytes), format_bytes(available_bytes)));

@@ -1,7 +1,6 @@
 #include "cli/commands/info/image_info.h"
 
 #include "base/error.h"
-#include "engine/loading/towers.h"
 #include "formats/hub/path_names.h"
 #include "models/vision/tower.h"
 
@@ -30,7 +29,7 @@ ImageAbility image_ability(const ModelPreview& preview, const Model& model,
       const VisionSource source = preview.tower
                                       ? VisionSource{*preview.tower}
                                       : open_vision_source(preview.checkpoint, options.mmproj);
-      check_tower(source, model);
+      ability.tower = inspect_tower(source, model, options.image_tokens);
       const auto processor = read_image_processor(source, model);
       ability.tokens = processor->lay_out(kUsualPhoto, options.image_tokens).rows();
       if (source.is_gguf()) ability.mmproj = source.checkpoint.path.filename().string();

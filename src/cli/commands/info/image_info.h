@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/loading/open_model.h"
+#include "engine/loading/towers.h"
 #include "lockstep/options.h"
 #include "models/model.h"
 
@@ -12,9 +13,10 @@ namespace lockstep::cli {
 
 struct ImageAbility {
   bool has_tower = false;
-  std::optional<size_t> tokens;  // of a usual photo, if the model reads images
-  std::string mmproj;            // the name of the tower's own file, if it has one
-  std::string refusal;           // why a model that has a tower cannot use it
+  std::optional<size_t> tokens;     // of a usual photo, if the model reads images
+  std::optional<TowerNeeds> tower;  // likewise
+  std::string mmproj;               // the name of the tower's own file, if it has one
+  std::string refusal;              // why a model that has a tower cannot use it
 
   [[nodiscard]] std::string describe() const;
 };

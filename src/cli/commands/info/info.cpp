@@ -1,6 +1,5 @@
 // `lockstep info`.
 #include "backend/cpu/isa.h"
-#include "backend/cuda/cuda_backend.h"
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "base/host_memory.h"
@@ -8,10 +7,10 @@
 #include "base/message_text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/info/encoder_info.h"
+#include "cli/commands/info/gpu_info.h"
 #include "cli/commands/info/image_info.h"
 #include "cli/commands/info/rows.h"
 #include "cli/terminal/output.h"
-#include "engine/host/gpu_plan.h"
 #include "engine/host/memory_needs.h"
 #include "engine/loading/model_options.h"
 #include "engine/loading/model_text.h"
@@ -89,16 +88,6 @@ std::string describe_factors(const LongRope& rope) {
                      rope.short_tokens, rope.long_tokens);
 }
 
-// With --gpu-ram it needs no GPU, so that a plan can be made for another machine.
-std::optional<GpuPlan> plan_for_gpu(Model& model, const EngineOptions& options) {
-  const std::optional<int> index = gpu_index(options);
-  if (!index) return std::nullopt;
-  const size_t budget = options.gpu_bytes
-                            ? *options.gpu_bytes
-                            : gpu_budget_bytes(options, open_cuda_device(*index)->properties());
-  return place_on_gpu(model, options, budget);
-}
-
 void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
                     const std::optional<EncoderDescription>& encoder) {
   const Checkpoint& checkpoint = preview.checkpoint;
@@ -111,12 +100,12 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
   const size_t tokens = arguments.engine.context_tokens.value_or(model.context_tokens);
   const size_t chunk_tokens = arguments.engine.chunk_tokens;
   const MemoryNeeds needs = memory_needs(model, tokens, chunk_tokens);
-  const std::optional<GpuPlan> gpu = plan_for_gpu(model, arguments.engine);
+  const ImageAbility images = image_ability(preview, model, arguments.engine);
+  const std::optional<GpuPlan> gpu = plan_for_gpus(model, arguments.engine, images.tower);
   const bool is_tied = model.token_embedding.shared != nullptr;
   const size_t available_bytes = available_memory_bytes();
   const size_t fitting = fitting_tokens(model, tokens, chunk_tokens, available_bytes, gpu);
   const TextAbilities text = text_abilities(preview);
-  const ImageAbility images = image_ability(preview, model, arguments.engine);
   const DrafterAdvice drafter =
       gpu || fitting == 0 ? DrafterAdvice() : advise_drafter(checkpoint, model);
   std::vector<std::string_view> tasks = {"generate"};
@@ -164,14 +153,7 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
                           {"short_tokens", model.long_rope->short_tokens},
                           {"long_tokens", model.long_rope->long_tokens}};
     }
-    if (gpu) {
-      json["gpu"] = {{"weight_bytes", gpu->weight_bytes},
-                     {"state_bytes", gpu->state_bytes},
-                     {"scratch_bytes", gpu->scratch_bytes},
-                     {"weight_bytes_on_cpu", model.weights->offloaded_bytes()},
-                     {"expert_layers_on_cpu", model.weights->offloaded_layers(true)},
-                     {"layers_on_cpu", model.weights->offloaded_layers(false)}};
-    }
+    if (gpu) json["gpu"] = gpu_json(*gpu, model, images.tower.has_value());
     print(spaced_json(json) + "\n");
     return;
   }
@@ -192,13 +174,7 @@ void describe_model(const InfoArguments& arguments, const ModelPreview& preview,
   row("memory", fmt::format("{} at {} tokens: {} of weights, {} of state, up to {} of scratch",
                             format_bytes(needs.total()), needs.tokens, format_bytes(needs.weights),
                             format_bytes(needs.state), format_bytes(needs.scratch)));
-  if (gpu) {
-    row("on the GPU",
-        fmt::format("{} of weights, {} for state, {} of scratch", format_bytes(gpu->weight_bytes),
-                    format_bytes(gpu->state_bytes), format_bytes(gpu->scratch_bytes)));
-    const std::string offloaded = describe_offloading(*model.weights);
-    row("on the CPU", offloaded.empty() ? "nothing" : offloaded);
-  }
+  if (gpu) print_gpu_rows(*gpu, model, images.tower.has_value());
   row("fits", describe_fit(fitting, tokens, available_bytes));
   row("tokenizer", text.tokenizer);
   row("chat template", text.chat_template);

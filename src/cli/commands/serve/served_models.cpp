@@ -92,8 +92,8 @@ server::Offer checked(server::Offer offer) {
   if (settings.chat_template) load_chat_template(checkpoint, settings.chat_template);
   if (settings.engine.mmproj && offer.origin != server::Origin::kOllama) {
     with_subject("--mmproj", [&] {
-      check_tower(open_vision_source(checkpoint, settings.engine.mmproj),
-                  inspect_model(checkpoint, {}));
+      inspect_tower(open_vision_source(checkpoint, settings.engine.mmproj),
+                    inspect_model(checkpoint, {}));
     });
   }
   return server::inspect_offer(std::move(offer));
