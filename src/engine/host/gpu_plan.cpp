@@ -106,12 +106,14 @@ class GpuDemand {
            (is_first(blocks) ? head_bytes_ : 0);
   }
 
-  // The part of the room beside the scratch memory that the blocks fill; above 1 if they overflow.
-  [[nodiscard]] double fullness(BlockRange blocks, size_t budget) const {
-    const size_t scratch = scratch_bytes(blocks);
+  // Up to 1, this is the part of the room for state that the least state takes, so the lowest
+  // pressure gives the largest cache. Above 1, it grows with the matrices that would go to the CPU.
+  [[nodiscard]] double pressure(BlockRange blocks, size_t budget) const {
     if (least_bytes(blocks) > budget) return kInfinity;
-    return static_cast<double>(bytes(blocks) - scratch) /
-           (static_cast<double>(budget - scratch) + 1);
+    if (bytes(blocks) > budget)
+      return static_cast<double>(bytes(blocks)) / static_cast<double>(budget);
+    const double state = static_cast<double>(least_state_) * state_share(blocks);
+    return state / (state + static_cast<double>(budget - bytes(blocks)) + 1);
   }
 
  private:
@@ -128,8 +130,8 @@ class GpuDemand {
   std::vector<size_t> bytes_before_ = {0};  // of the matrices, for each block
 };
 
-// By bisection. What holds at one fullness must hold at any higher one.
-double least_fullness(FunctionRef<bool(double)> holds) {
+// By bisection. What holds at one pressure must hold at any higher one.
+double least_pressure(FunctionRef<bool(double)> holds) {
   double too_low = 0;
   double enough = 1e9;
   for (int round = 0; round < 100; ++round) {
@@ -139,18 +141,19 @@ double least_fullness(FunctionRef<bool(double)> holds) {
   return enough;
 }
 
-// Returns the ends for spread_blocks() that leave the fullest GPU least full. For a trial fullness,
-// the further GPUs take as many blocks as they can in turn, and the first must hold the rest.
+// Returns the ends for spread_blocks() that make the highest pressure on any GPU the lowest. For a
+// trial pressure, the further GPUs take as many blocks as they can in turn, and the first must hold
+// the rest.
 std::vector<size_t> balance_blocks(const Model& model, const GpuDemand& demand,
                                    std::span<const size_t> budgets) {
   if (budgets.size() == 1) return {};
-  const auto ends_at = [&](double fullness, size_t most_blocks) {
+  const auto ends_at = [&](double pressure, size_t most_blocks) {
     std::vector<size_t> ends;
     BlockRange blocks;
     for (const size_t budget : budgets.subspan(1)) {
       blocks.first = blocks.end;
       while (blocks.end < most_blocks &&
-             demand.fullness({blocks.first, blocks.end + 1}, budget) <= fullness)
+             demand.pressure({blocks.first, blocks.end + 1}, budget) <= pressure)
         ++blocks.end;
       ends.push_back(blocks.end);
     }
@@ -158,13 +161,13 @@ std::vector<size_t> balance_blocks(const Model& model, const GpuDemand& demand,
   };
   const size_t spreadable = spreadable_blocks(model);
   const auto first_holds_rest = [&](double trial) {
-    return demand.fullness({ends_at(trial, spreadable).back(), model.blocks}, budgets[0]) <= trial;
+    return demand.pressure({ends_at(trial, spreadable).back(), model.blocks}, budgets[0]) <= trial;
   };
-  const size_t given = ends_at(least_fullness(first_holds_rest), spreadable).back();
-  // Where the first GPU is the fullest whatever it gives away, the others can do better than it
-  // does.
+  const size_t given = ends_at(least_pressure(first_holds_rest), spreadable).back();
+  // Where the first GPU has the highest pressure whatever it gives away, the others can do better
+  // than it does.
   return ends_at(
-      least_fullness([&](double trial) { return ends_at(trial, given).back() == given; }), given);
+      least_pressure([&](double trial) { return ends_at(trial, given).back() == given; }), given);
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ struct GpuPlan {
   bool has_tower = false;
 };
 
-// Spreads the blocks over the GPUs in proportion to their budgets, of which there is one for each.
+// Spreads the blocks so as to leave the most room for state. There is a budget for each GPU.
 // If that leaves too little for state, the CPU takes the tower, and then matrices. Raises kLimit if
 // a budget is too small even with no matrix.
 GpuPlan place_on_gpus(Model& model, const EngineOptions& options, std::span<const size_t> budgets,

@@ -80,7 +80,7 @@ TEST(GpuPlan, GivesUpTheTowerBeforeAnyMatrix) {
   EXPECT_EQ(model.weights->offloaded_bytes(), 0);
 }
 
-TEST(GpuPlan, SpreadsBlocksInProportionToTheRoom) {
+TEST(GpuPlan, SpreadsBlocksByTheRoomOnEachGpu) {
   const TinyCheckpoint tiny({.layers = 12});
   Model model = inspect_model(tiny.checkpoint, {});
   const size_t scratch = place_on_one(model, on_gpu({}), SIZE_MAX).scratch_bytes;
