@@ -149,9 +149,8 @@ class BatchReader {
     require_readable_messages(messages, prompter.engine);
     if (flags_.system) messages.refuse("--system is for prompts; put it among the messages");
     const JsonField first = messages.items()[0];
-    if (!prompter.system || !first["role"].is_among(R"(["system", "developer"])"))
-      return prompter.system;
-    if (server::text_of_content(first["content"]) != *prompter.system)
+    if (!first["role"].is_among(R"(["system", "developer"])")) return prompter.system_in_force();
+    if (prompter.system && server::text_of_content(first["content"]) != *prompter.system)
       warn("'system' is ignored, since the messages begin with another");
     return std::nullopt;
   }
@@ -166,7 +165,7 @@ class BatchReader {
     if (prompter.is_raw) return read_raw(record, prompter, item);
 
     const std::optional<std::string> system =
-        messages ? system_before(messages, prompter) : prompter.system;
+        messages ? system_before(messages, prompter) : prompter.system_in_force();
     if (first_in_use(
             record,
             {{"tools", "[[]]"}, {"response_format", "[]"}, {"chat_template_kwargs", "[{}]"}})) {
@@ -220,7 +219,12 @@ class BatchReader {
       take_conversation(server::read_chat(call), system, prompter.schema, item);
     } else if (url.ends_with("/responses")) {
       if (flags_.system) body["input"].refuse("--system is for prompts; use 'instructions'");
-      take_conversation(server::read_response(call), std::nullopt, flags_.schema, item);
+      server::Conversation conversation = server::read_response(call);
+      const std::vector<Message>& messages = conversation.messages();
+      const bool has_system =
+          !messages.empty() && (messages[0].role == "system" || messages[0].role == "developer");
+      take_conversation(std::move(conversation), has_system ? std::nullopt : flags_.model_system,
+                        flags_.schema, item);
     } else if (url.ends_with("/completions")) {
       read_raw(body, flags_, item);
     } else {

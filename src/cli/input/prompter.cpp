@@ -5,8 +5,9 @@
 namespace lockstep::cli {
 
 std::vector<Turn> Prompter::opening() const {
-  if (!system) return {};
-  return {{"system", *system}};
+  const std::optional<std::string> text = system_in_force();
+  if (!text) return {};
+  return {{"system", *text}};
 }
 
 Request Prompter::for_turns(std::span<const Turn> turns) const {
@@ -39,7 +40,7 @@ Request Prompter::for_messages(std::string messages_json, bool has_pictures) con
       .messages_json = std::move(messages_json), .variables_json = variables, .now = date};
   if (!schema.empty() || engine.replies_in_channels())
     return engine.chat_request(chat, {.schema_json = schema});
-  if (!system && !has_pictures) return {.prompt = engine.chat_prompt(chat)};
+  if (!system_in_force() && !has_pictures) return {.prompt = engine.chat_prompt(chat)};
   // A request is fitted to the template, which may have no system role.
   Request fitted = engine.chat_request(chat, {});
   return {.prompt = std::move(fitted.prompt), .images = std::move(fitted.images)};

@@ -20,8 +20,12 @@ struct Prompter {
   std::string schema;     // empty for free text
   std::string variables;  // the template's, as a JSON object
   std::optional<std::chrono::sys_seconds> date;
+  std::optional<std::string> model_system;  // a Modelfile's, for a conversation that has none
 
-  // The system message, if there is one.
+  [[nodiscard]] std::optional<std::string> system_in_force() const {
+    return system || is_raw ? system : model_system;
+  }
+  // That message, if there is one.
   [[nodiscard]] std::vector<Turn> opening() const;
 
   // Without a template, the prompt is all of the turns, joined.

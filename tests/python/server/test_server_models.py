@@ -177,6 +177,46 @@ def test_a_modelfiles_settings_apply_below_flags_and_requests(host, serve, store
         assert "system\nS<" not in prompt_of(server, "small", own)
 
 
+def test_run_follows_a_modelfile_as_it_does_the_same_flags(run, stores, coder, tmp_path):
+    parameters = json.dumps({"temperature": 0.3, "seed": 4, "num_predict": 3})
+    parts = {"model": coder, "template": GO_CHATML}
+    stores.pull_with_ollama("library/plain/latest", **parts)
+    stores.pull_with_ollama("library/tuned/latest", **parts, system="S", params=parameters)
+    flags = ["--temperature", 0.3, "--seed", 4, "--max-tokens", 3]
+
+    def receipts(*words):
+        result = run("run", *words, "--receipt", tmp_path / "receipt.json")
+        assert result.returncode == 0, result.stderr
+        text = (tmp_path / "receipt.json").read_text()
+        (tmp_path / "receipt.json").unlink()
+        return text
+
+    assert receipts("tuned", "U") == receipts("plain", "U", *flags, "--system", "S")
+    assert receipts("tuned", "U") != receipts("plain", "U", *flags)
+    for more in (["--system", "mine"], ["--raw"]):
+        assert receipts("tuned", "U", *more) == receipts("plain", "U", *flags, *more)
+    assert len(json.loads(receipts("tuned", "U", "--max-tokens", 1))["tokens"]) == 1
+
+    system = [{"role": "system", "content": "S"}, *user("U")]
+    own = {"messages": [{"role": "system", "content": "mine"}, *user("U")]}
+    for name, lines in {
+        "bare": [{"prompt": "U"}, {"messages": user("U")}, {"body": {"input": "U"}}, own],
+        "whole": [
+            {"prompt": "U", "system": "S"},
+            {"messages": system},
+            {"body": {"input": system}},
+            own,
+        ],
+    }.items():
+        (tmp_path / name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert receipts("tuned", "--batch", tmp_path / "bare") == receipts(
+        "plain", "--batch", tmp_path / "whole", *flags
+    )
+
+    for model, more in (("plain", flags), ("tuned", [])):
+        assert run("run", model, "U", *more, "--session", tmp_path / "chat").returncode == 0
+
+
 def test_a_config_file_gives_aliases_and_settings(host, serve, folder):
     exact = {"model": "a.gguf", "aliases": ["gpt-4o"], "kv": "f32", "stop": ["x", "y"], "top_k": 2}
     config = folder / "models.json"

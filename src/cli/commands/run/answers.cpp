@@ -20,7 +20,8 @@ RunModel::RunModel(const RunArguments& arguments, const EngineOptions& options,
                 .system = arguments.system,
                 .schema = schema_.json,
                 .variables = arguments.chat.variables,
-                .date = arguments.chat.date} {
+                .date = arguments.chat.date,
+                .model_system = arguments.model_system} {
   if (prompter_.is_raw && arguments.system) {
     fail(ErrorKind::kInvalidArgument,
          "--system needs a chat template, and the model has none; give one with --chat-template");

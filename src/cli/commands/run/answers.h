@@ -25,6 +25,7 @@ struct RunArguments : ModelArguments, RunSettings {
   std::vector<std::string> files;
   std::vector<std::string> images;
   std::optional<std::string> system;
+  std::optional<std::string> model_system;  // from a Modelfile
   std::optional<std::string> schema_file;
   std::optional<std::string> batch_file;
   std::optional<std::string> session_file;

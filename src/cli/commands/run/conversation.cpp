@@ -46,10 +46,12 @@ Conversation::Conversation(const RunArguments& arguments, bool is_chat)
       settings_(arguments),
       session_(arguments.session_file, arguments.save_as),
       receipts_(arguments.receipt_file),
-      model_(std::make_unique<RunModel>(arguments, options_)),
-      messages_(model_->prompter().opening()) {
+      model_(std::make_unique<RunModel>(arguments, options_)) {
   static_cast<void>(engine().text_prompt(""));  // raises if the tokenizer is unusable
+  // A saved conversation must agree with --system, but may differ from a Modelfile.
+  if (arguments.system) messages_ = model_->prompter().opening();
   session_.open(model_->engine(), messages_);
+  if (messages_.empty()) messages_ = model_->prompter().opening();
 }
 
 void Conversation::change_model(const std::string& name) {
@@ -138,6 +140,7 @@ Request Conversation::request_for(RunModel& model, std::span<const Turn> earlier
                                   const Turn& turn) const {
   Prompter prompter = model.prompter();
   prompter.system = system_in(earlier);
+  prompter.model_system.reset();
   // Without a template, only a session's earlier turns are part of the prompt.
   std::vector<Turn> turns;
   if (!prompter.is_raw || is_saved()) turns.assign(earlier.begin(), earlier.end());

@@ -12,6 +12,7 @@
 #include "cli/terminal/output.h"
 #include "engine/sampling/sampler.h"
 #include "lockstep/engine.h"
+#include "server/models/sources.h"
 
 namespace lockstep::cli {
 namespace {
@@ -54,8 +55,21 @@ bool warn_of_unread_input() {
   return true;
 }
 
-int run(const RunArguments& arguments) {
-  validate(arguments.sampling, SIZE_MAX);
+// One of Ollama's models brings its Modelfile's settings, which the flags override.
+RunArguments with_modelfile(RunArguments arguments) {
+  const server::ModelSettings flags = {
+      .service = {.sampling = arguments.sampling, .stop = arguments.stop}};
+  const server::ServiceOptions found =
+      server::named_offer(arguments.model, flags, std::identity()).settings.service;
+  arguments.sampling = found.sampling;
+  arguments.stop = found.stop;
+  if (!found.system.empty()) arguments.model_system = found.system;
+  return arguments;
+}
+
+int run(const RunArguments& given) {
+  validate(given.sampling, SIZE_MAX);
+  const RunArguments arguments = with_modelfile(given);
   const size_t standard_inputs = count_standard_inputs(arguments);
   if (standard_inputs > 1)
     fail(ErrorKind::kInvalidArgument, "standard input is named twice, but can be read only once");
