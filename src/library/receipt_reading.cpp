@@ -1,7 +1,6 @@
 // A receipt is untrusted. It can set only what is read here, none of which is a path or an address.
 #include <algorithm>
 #include <limits>
-#include <set>
 
 #include "base/ascii.h"
 #include "base/error.h"

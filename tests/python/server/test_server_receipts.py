@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.paths import CALLER
-from support.server import CHAT, COMPLETIONS, MESSAGES, RESPONSES, user
+from support.paths import CALLER, FIXTURES
+from support.server import CHAT, COMPLETIONS, MESSAGES, RESPONSES, Server, user
 
 WEATHER = {
     "name": "get_weather",
@@ -45,6 +45,30 @@ def test_every_route_s_reply_passes_as_it_was_saved(serve, lockstep, stream):
         reply = server.attempt(path, **body, receipt=True)
         assert b"secret" not in reply.body
         assert verdicts(lockstep, CALLER, reply.body) == ["passed"] * count, path
+
+
+def test_a_middle_and_an_answer_from_a_store_pass(serve, lockstep, coder, tmp_path):
+    body = {
+        "input_prefix": "def f(" * 30,
+        "input_suffix": "): pass",
+        "n_predict": 8,
+        "receipt": True,
+    }
+    flags = [coder, "--cache-dir", tmp_path]
+    with Server(lockstep.path, *flags) as first:
+        assert verdicts(lockstep, coder, first.attempt("/infill", **body).body) == ["passed"]
+    reply = serve(*flags).attempt("/infill", **body)
+    assert reply.json()["tokens_cached"] > 100
+    assert verdicts(lockstep, coder, reply.body) == ["passed"]
+
+
+def test_a_receipt_brings_the_context_that_chose_longrope_s_factors(serve, lockstep):
+    model = FIXTURES / "gguf" / "phi3-longrope.gguf"
+    long = lockstep.json("info", model)["longrope"]["long_tokens"]
+    body = {"prompt": [1, 2, 3], "max_tokens": 5, "seed": 1, "receipt": True}
+    replies = [serve(model, *flags).post(COMPLETIONS, **body) for flags in ([], ["--ctx", long])]
+    assert replies[0]["system_fingerprint"] != replies[1]["system_fingerprint"]
+    assert verdicts(lockstep, model, json.dumps(replies).encode()) == ["passed"] * 2
 
 
 def test_a_receipt_needs_no_copy_of_the_server_s_template(serve, lockstep):

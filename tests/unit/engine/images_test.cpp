@@ -1,6 +1,7 @@
 // Images with the prefix cache, batching, stores and sessions: equal to cold, and encoded once.
 #include <future>
 
+#include "base/file.h"
 #include "base/platform/system.h"
 #include "support/errors.h"
 #include "support/file_changes.h"
@@ -235,6 +236,14 @@ TEST_F(Towers, OneForAnotherWidthOrAPictureThatDoesNotFitIsRefused) {
   EXPECT_TRUE(raises(ErrorKind::kInvalidArgument, "image 1", [&] { open().submit(request); }));
   folder.write("mmproj.gguf", tiny_tower_file(kTextWidth + 2));
   EXPECT_TRUE(raises(ErrorKind::kUnsupported, "width", [&] { open().submit(short_question()); }));
+}
+
+TEST_F(Towers, AReceiptOfVersion1StillPasses) {
+  Engine engine = open();
+  const Receipt receipt =
+      parse_receipt(read_text_file(LOCKSTEP_FIXTURES "/receipts/version-1-picture.json", 1 << 20));
+  ASSERT_EQ(receipt.images.size(), 1);
+  EXPECT_TRUE(engine.verify({&receipt, 1})[0].has_passed());
 }
 
 // Its state is used for as long as the numerics and state versions stay at 1.
