@@ -198,7 +198,8 @@ class Engine {
   // Reads the weights now. Otherwise the first submit() does.
   void load();
   // A model that fits in memory needs its files only until it is loaded. Any other fails every
-  // request with kSystem once one of them has been written to. This raises the same error.
+  // request with kSystem once one of them has been written to. This raises the same error, and
+  // also once a GPU has failed.
   void require_unchanged_model() const;
 
   // Raises what submit() would, as for a prompt that can never fit.

@@ -31,6 +31,8 @@ class Backend : public BackendMemory {
   // The work may be left until a download, or finish(), needs it.
   void run(const Operation& operation);
   virtual void finish() {}
+  // Raises kSystem if its device has failed for good. Any thread may call this, and it never waits.
+  virtual void require_working() const {}
 
   // Adds the cost of each later operation to `profile`, unless it is null.
   void record_in(Profile* profile) { profile_ = profile; }

@@ -86,6 +86,7 @@ class SplitBackend final : public Backend {
     device_->upload_rows(from_host, to);
   }
   void finish() override { device_->finish(); }
+  void require_working() const override { device_->require_working(); }
 
   void reserve(size_t rows, size_t inputs) override {
     device_->reserve(rows, inputs);

@@ -138,7 +138,7 @@ void Engine::load() {
 
 // Until then, load() makes the checks, and it may be closing the files.
 void Engine::require_unchanged_model() const {
-  if (parts_->is_loaded) parts_->runtime.model().weights->require_unchanged();
+  if (parts_->is_loaded) parts_->runtime.require_sound();
 }
 
 void Engine::validate(const Request& request) const {

@@ -77,14 +77,8 @@ Runtime::Runtime(const Checkpoint& checkpoint, const EngineOptions& options,
 }
 
 void Runtime::check_gpu(size_t device, std::span<const WeightType> types, KvType kv) const {
-  conformance::require_conformance(*make_backend(device), gpus_[device]->properties().name, types,
-                                   kv);
-}
-
-void Runtime::expect_tower(TowerNeeds tower) {
-  if (gpus_.empty()) return;
-  check_gpu(0, tower.matrix_types, tower.kv);
-  companions_.tower = std::move(tower);
+  conformance::require_conformance(*make_backend(device), gpus_[device]->properties().label(),
+                                   types, kv);
 }
 
 std::vector<std::string> Runtime::gpu_names() const {
@@ -134,6 +128,7 @@ size_t Runtime::plan_state(const EngineOptions& options, size_t drafter_bytes,
                        drafter_table_bytes);
   companions_.drafter_bytes = drafter_bytes;
   place_weights(options);
+  if (gpu_plan_.has_tower) check_gpu(0, companions_.tower->matrix_types, companions_.tower->kv);
   return gpu_plan_.state_bytes;
 }
 
@@ -157,8 +152,11 @@ void Runtime::report_streaming(FunctionRef<void(std::string_view)> notice) const
   const bool with_tower = companions_.tower && !gpu_plan_.has_tower;
   const std::string offloaded = is_on_gpu() ? describe_offloading(*model_.weights, with_tower) : "";
   if (!offloaded.empty()) {
-    notice(fmt::format("the model does not fit the GPU{}, so the CPU runs {}",
-                       gpus_.size() > 1 ? "s" : "", offloaded));
+    const bool is_only_tower =
+        model_.weights->offloaded_bytes() + model_.weights->streamed_bytes() == 0;
+    notice(fmt::format(
+        "the model does not fit the GPU{}, so the CPU runs {}{}", gpus_.size() > 1 ? "s" : "",
+        offloaded, is_only_tower ? "; a lower --ctx or --image-tokens may make room for it" : ""));
   }
   if (overflow_bytes_ == 0) return;
   notice(fmt::format("{} of the weights do not fit in memory, and will run from their file, slowly",
@@ -181,6 +179,12 @@ Work Runtime::measure_ceilings() {
     fail(ErrorKind::kUnsupported, "measuring ceilings needs a CPU that has tuned kernels");
   }
   return lockstep::measure_ceilings(kernel_table(isa_ == Isa::kScalar ? best_isa() : isa_), *pool_);
+}
+
+void Runtime::require_sound() const {
+  model_.weights->require_unchanged();
+  for (size_t device = 0; device < model_.devices(); ++device)
+    model_.on(device).backend().require_working();
 }
 
 void Runtime::require_room(size_t tokens, std::string_view what) const {

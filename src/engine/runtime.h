@@ -28,8 +28,8 @@ class Runtime {
   MemoryLedger::Account& account() { return account_; }
   [[nodiscard]] bool is_on_gpu() const { return !gpus_.empty(); }
   [[nodiscard]] std::vector<std::string> gpu_names() const;
-  // On a GPU, has plan_state() look for room for the tower. Raises as check_kernels() does.
-  void expect_tower(TowerNeeds tower);
+  // On a GPU, has plan_state() look for room for the tower.
+  void expect_tower(TowerNeeds tower) { companions_.tower = std::move(tower); }
   // Returns what state may take by default, beside the weights and those of the drafters. On a GPU,
   // it may move more matrices to the host for the drafters' sake.
   size_t plan_state(const EngineOptions& options, size_t drafter_bytes, size_t drafter_table_bytes);
@@ -42,6 +42,9 @@ class Runtime {
   ThreadPool& pool() { return *pool_; }
   [[nodiscard]] size_t context_tokens() const { return context_tokens_; }
   [[nodiscard]] size_t chunk_tokens() const { return chunk_tokens_; }
+
+  // Raises kSystem if a file that weights are read from has changed, or a GPU has failed.
+  void require_sound() const;
 
   // Raises kLimit if the context cannot hold `tokens`; `what` is as in "the prompt has".
   void require_room(size_t tokens, std::string_view what) const;

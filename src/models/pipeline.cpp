@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/rotations.h"
 #include "models/spreading.h"
 
 namespace lockstep {
@@ -57,21 +58,18 @@ void Pipeline::upload(Backend& backend, Rows rows) const {
   backend.upload(carried_.data(), rows.data, carried_.size() * sizeof(float));
 }
 
-void Pipeline::begin(const StepRows& rows, Rows residual, const StatePools& pools) {
+void Pipeline::begin(std::span<const Span> step, const StepRows& rows, Rows residual) {
   if (stages_.empty()) return;
   step_ = &rows;
   first_residual_ = residual;
   holder_ = nullptr;
-  const auto share = [&](Rows from, RowBuffer DeviceStage::*to) {
-    download(rows.backend, from);
-    for (DeviceStage& stage : stages_)
-      upload(stage.replica.backend(), (stage.*to).first(from.count));
-  };
-  if (rows.rotations.width > 0) share(rows.rotations, &DeviceStage::rotations);
-  if (model_.keeps_embeddings) share(rows.embeddings, &DeviceStage::embeddings);
+  if (model_.keeps_embeddings) download(rows.backend, rows.embeddings);
   for (DeviceStage& stage : stages_) {
+    if (model_.keeps_embeddings)
+      upload(stage.replica.backend(), stage.embeddings.first(residual.count));
+    fill_rotations(stage.replica, step, stage.rotations.first(residual.count));
     stage.tape.clear();
-    stage.translate(rows.spans, pools);
+    stage.translate(rows.spans, step[0].sequence->pools());
   }
 }
 

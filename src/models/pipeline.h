@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "models/model.h"
-#include "state/state_pools.h"
+#include "state/span.h"
 
 namespace lockstep {
 
@@ -20,8 +20,8 @@ class Pipeline {
   // How many of the model's first layers it runs.
   [[nodiscard]] size_t layers() const { return stages_.empty() ? 0 : stages_.back().end_layer; }
 
-  // Starts a step. The arguments are the first device's, and the spans' pages are from `pools`.
-  void begin(const StepRows& rows, Rows residual, const StatePools& pools);
+  // Starts a step. `rows` and `residual` are the first device's.
+  void begin(std::span<const Span> step, const StepRows& rows, Rows residual);
   // Runs one of those layers, to whose device it first moves the residual stream.
   void run(size_t layer);
   // Brings the residual stream back to the first device, if it is elsewhere.

@@ -76,7 +76,7 @@ void Runner::forward(std::span<const Span> step, LogitsCallback on_logits, Threa
     model_.weights->require_unchanged();
     return advance();
   }
-  pipeline_.begin(rows, residual_.first(tokens_.size()), step[0].sequence->pools());
+  pipeline_.begin(step, rows, residual_.first(tokens_.size()));
   const Rows hidden = run_layers(rows);
   advance();
 

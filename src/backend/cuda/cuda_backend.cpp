@@ -17,6 +17,9 @@ class CudaBackend final : public Backend {
 
   Buffer allocate(size_t bytes, Memory::Pages /*pages*/) override {
     const std::lock_guard lock(mutex_);
+    // The plan has no room for a buffer beside the one that it replaces, as a tower's next pass
+    // does.
+    queue_.release_retired();
     return {queue_.allocate(bytes), [this](std::byte* data) {
               const std::lock_guard later_lock(mutex_);
               queue_.retire(data);
@@ -45,6 +48,7 @@ class CudaBackend final : public Backend {
     queue_.send_if_long();
   }
   void finish() override { download(nullptr, nullptr, 0); }
+  void require_working() const override { queue_.require_working(); }
 
   void reserve(size_t rows, size_t inputs) override {
     const std::lock_guard lock(mutex_);

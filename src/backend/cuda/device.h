@@ -14,6 +14,12 @@ struct DeviceProperties {
   size_t multiprocessors = 0;
   size_t shared_bytes = 0;  // the most for one block
   size_t free_bytes = 0;    // when it was opened
+  int index = 0;
+
+  // For messages. Two cards of one kind have the same name.
+  [[nodiscard]] std::string label() const {
+    return "cuda:" + std::to_string(index) + " (" + name + ")";
+  }
 };
 
 struct Grid {

@@ -16,17 +16,24 @@ constexpr size_t kLongQueueBytes = 32 << 20;
 constexpr size_t kLongQueueLaunches = 8192;
 constexpr size_t kLargestStagedUpload = 64 << 10;
 
+}  // namespace
+
 // The module raises plain exceptions.
-template <class Call>
-auto on_device(const Call& call) {
+void Queue::on_device(FunctionRef<void()> call) {
+  require_working();
   try {
-    return call();
+    call();
   } catch (const std::runtime_error& error) {
-    fail(ErrorKind::kSystem, "the GPU failed: {}", error.what());
+    failure_ = error.what();
+    has_failed_ = true;
+    require_working();
   }
 }
 
-}  // namespace
+void Queue::require_working() const {
+  if (has_failed_)
+    fail(ErrorKind::kSystem, "the GPU {} failed: {}", properties().label(), failure_);
+}
 
 Queue::~Queue() {
   for (const Chunk& chunk : chunks_) device_->release(chunk.on_device);
@@ -34,11 +41,11 @@ Queue::~Queue() {
 }
 
 std::byte* Queue::allocate(size_t bytes) {
-  std::byte* data = on_device([&] { return device_->allocate(std::max<size_t>(bytes, 1)); });
+  std::byte* data = nullptr;
+  on_device([&] { data = device_->allocate(std::max<size_t>(bytes, 1)); });
   if (data == nullptr) {
-    fail(ErrorKind::kLimit,
-         "the GPU has no room for {} more; lower --gpu-ram, --cache-ram or --chunk",
-         format_bytes(bytes));
+    fail(ErrorKind::kLimit, "{} has no room for {} more; lower --gpu-ram, --cache-ram or --chunk",
+         properties().label(), format_bytes(bytes));
   }
   return data;
 }
@@ -72,7 +79,7 @@ void Queue::add(uint32_t kernel, const Grid& grid, std::span<const std::byte> ar
   if (grid.blocks_x == 0 || grid.blocks_y == 0) return;
   if (grid.shared_bytes > properties().shared_bytes) {
     fail(ErrorKind::kUnsupported, "a layer of this model needs {} of shared memory, but {} has {}",
-         format_bytes(grid.shared_bytes), properties().name,
+         format_bytes(grid.shared_bytes), properties().label(),
          format_bytes(properties().shared_bytes));
   }
   launches_.push_back({kernel, grid, static_cast<uint32_t>(arguments_.size()),
@@ -90,7 +97,6 @@ void Queue::send() {
     for (Chunk& chunk : chunks_) chunk.bytes.clear();
   };
   try {
-    if (failure_) std::rethrow_exception(failure_);
     on_device([&] {
       for (const Chunk& chunk : chunks_) {
         if (!chunk.bytes.empty())
@@ -99,7 +105,7 @@ void Queue::send() {
       if (!launches_.empty()) device_->launch(launches_, arguments_);
     });
   } catch (...) {
-    failure_ = std::current_exception();
+    has_failed_ = true;
     forget();
     throw;
   }

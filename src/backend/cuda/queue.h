@@ -2,7 +2,7 @@
 // results are needed, so that the device can run it as one graph.
 #pragma once
 
-#include <exception>
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,6 +10,7 @@
 #include "backend/cuda/arguments.h"
 #include "backend/cuda/device.h"
 #include "backend/memory.h"
+#include "base/function_ref.h"
 
 namespace lockstep::cuda {
 
@@ -28,6 +29,10 @@ class Queue {
   ~Queue();
 
   [[nodiscard]] const DeviceProperties& properties() const { return device_->properties(); }
+
+  // Raises kSystem once the device has failed, as every later call on it does. The lost work may
+  // have been any caller's, such as a copy for the cache. Any thread may call this.
+  void require_working() const;
 
   // Raises kLimit if the device is full.
   std::byte* allocate(size_t bytes);
@@ -48,10 +53,12 @@ class Queue {
     add(kernel_id<Arguments>(variant), grid, std::as_bytes(std::span(&arguments, 1)));
   }
 
-  // These end the life of what has been staged, so they come only between operations. A batch that
-  // fails may hold any caller's work, such as a copy for the cache, so every later one fails too.
+  // These end the life of what has been staged, so they come only between operations.
   void send();
   void send_if_long();
+  void release_retired() {
+    if (!retired_.empty()) send();
+  }
   void upload(const void* from_host, void* to, size_t bytes);
   void download(const void* from, void* to_host, size_t bytes);
 
@@ -68,6 +75,7 @@ class Queue {
     size_t bytes;
   };
 
+  void on_device(FunctionRef<void()> call);
   const std::byte* stage_bytes(std::span<const std::byte> bytes);
   void add(uint32_t kernel, const Grid& grid, std::span<const std::byte> arguments);
 
@@ -78,7 +86,8 @@ class Queue {
   std::vector<Staged> staged_;
   size_t staged_bytes_ = 0;
   std::vector<std::byte*> retired_;
-  std::exception_ptr failure_;
+  std::string failure_ = "a batch was lost";  // not written once has_failed_ is set
+  std::atomic<bool> has_failed_ = false;
 };
 
 // Device memory that one operation uses, and the next may use again.

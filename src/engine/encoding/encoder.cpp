@@ -129,7 +129,7 @@ void Encoder::load() {
 }
 
 void Encoder::require_unchanged_model() const {
-  if (parts_->is_loaded) parts_->runtime.model().weights->require_unchanged();
+  if (parts_->is_loaded) parts_->runtime.require_sound();
 }
 
 void Encoder::require_task(EncoderTask task) const {

@@ -170,6 +170,50 @@ std::vector<size_t> balance_blocks(const Model& model, const GpuDemand& demand,
       least_pressure([&](double trial) { return ends_at(trial, given).back() == given; }), given);
 }
 
+// Returns nothing if the tower is wanted, and a matrix would have to go to the CPU for it.
+std::optional<GpuPlan> place_blocks(Model& model, const EngineOptions& options,
+                                    std::span<const size_t> budgets,
+                                    const GpuCompanions& companions, bool has_tower) {
+  const std::vector<int> indices = gpu_indices(options);
+  LOCKSTEP_CHECK(indices.size() == budgets.size());
+  Weights& weights = *model.weights;
+  spread_blocks(model, {});
+  const GpuDemand demand(model, options, companions, has_tower);
+  spread_blocks(model, balance_blocks(model, demand, budgets));
+  for (size_t device = 0; has_tower && device < budgets.size(); ++device) {
+    if (demand.bytes(blocks_on(model, device)) > budgets[device]) return std::nullopt;
+  }
+
+  GpuPlan plan = {.has_tower = has_tower};
+  size_t spare = SIZE_MAX;
+  for (size_t device = 0; device < budgets.size(); ++device) {
+    const BlockRange blocks = blocks_on(model, device);
+    const size_t least = demand.least_bytes(blocks);
+    const size_t scratch = demand.scratch_bytes(blocks);
+    if (least > budgets[device]) {
+      fail(ErrorKind::kLimit,
+           "cuda:{} has {} to use{}, but even without weights this needs {} for state{} and {} for "
+           "scratch; lower --ctx, or use --device cpu",
+           indices[device], format_bytes(budgets[device]),
+           budgets.size() > 1 ? " for the layers that the others have no room for" : "",
+           format_bytes(least - scratch), companions.drafter_bytes > 0 ? " and the drafter" : "",
+           format_bytes(scratch));
+    }
+    weights.offload(device, budgets[device] - least);
+    const size_t held = weights.resident_bytes_on(device) + demand.companion_bytes(blocks);
+    plan.shares.push_back({indices[device], blocks, held, scratch});
+    if (const double share = demand.state_share(blocks); share > 0)
+      spare = std::min(spare, scaled_bytes(budgets[device] - scratch - held, 1 / share));
+  }
+  const size_t overlap = std::min(demand.live_bytes(), spare / 2);
+  plan.state_bytes = spare - overlap;
+  for (GpuShare& each : plan.shares) {
+    each.scratch_bytes += scaled_bytes(overlap, demand.state_share(each.blocks));
+    each.state_bytes = scaled_bytes(plan.state_bytes, demand.state_share(each.blocks));
+  }
+  return plan;
+}
+
 }  // namespace
 
 std::vector<int> gpu_indices(const EngineOptions& options) {
@@ -202,57 +246,27 @@ std::vector<int> gpu_indices(const EngineOptions& options) {
 size_t gpu_budget_bytes(const EngineOptions& options, const cuda::DeviceProperties& device) {
   if (options.gpu_bytes > device.free_bytes) {
     fail(ErrorKind::kLimit, "--gpu-ram is {}, but {} has {} free", format_bytes(*options.gpu_bytes),
-         device.name, format_bytes(device.free_bytes));
+         device.label(), format_bytes(device.free_bytes));
   }
   return options.gpu_bytes.value_or(device.free_bytes / 20 * 19);
 }
 
+// Every token waits for a matrix on the CPU, and only a new picture for the tower. Many users send
+// no pictures, so the tower may cost them at most a quarter of a context that they have not
+// limited.
 GpuPlan place_on_gpus(Model& model, const EngineOptions& options, std::span<const size_t> budgets,
                       const GpuCompanions& companions) {
-  const std::vector<int> indices = gpu_indices(options);
-  LOCKSTEP_CHECK(indices.size() == budgets.size());
-  Weights& weights = *model.weights;
-  const auto spread_for = [&](bool has_tower) {
-    spread_blocks(model, {});
-    GpuDemand demand(model, options, companions, has_tower);
-    spread_blocks(model, balance_blocks(model, demand, budgets));
-    return demand;
+  const auto without_tower = [&] {
+    return *place_blocks(model, options, budgets, companions, false);
   };
-  const auto holds_all = [&](const GpuDemand& demand) {
-    for (size_t device = 0; device < budgets.size(); ++device) {
-      if (demand.bytes(blocks_on(model, device)) > budgets[device]) return false;
-    }
-    return true;
-  };
-  // Every token waits for a matrix on the CPU, and only a new picture for the tower.
-  GpuPlan plan = {.has_tower = companions.tower && holds_all(spread_for(true))};
-  const GpuDemand demand = spread_for(plan.has_tower);
-
-  size_t spare = SIZE_MAX;
-  for (size_t device = 0; device < budgets.size(); ++device) {
-    const BlockRange blocks = blocks_on(model, device);
-    const size_t least = demand.least_bytes(blocks);
-    const size_t scratch = demand.scratch_bytes(blocks);
-    if (least > budgets[device]) {
-      fail(ErrorKind::kLimit,
-           "cuda:{} has {} to use, but even without weights this needs {} for state{} and {} for "
-           "scratch; lower --ctx, or use --device cpu",
-           indices[device], format_bytes(budgets[device]), format_bytes(least - scratch),
-           companions.drafter_bytes > 0 ? " and the drafter" : "", format_bytes(scratch));
-    }
-    weights.offload(device, budgets[device] - least);
-    const size_t held = weights.resident_bytes_on(device) + demand.companion_bytes(blocks);
-    plan.shares.push_back({indices[device], blocks, held, scratch});
-    if (const double share = demand.state_share(blocks); share > 0)
-      spare = std::min(spare, scaled_bytes(budgets[device] - scratch - held, 1 / share));
-  }
-  const size_t overlap = std::min(demand.live_bytes(), spare / 2);
-  plan.state_bytes = spare - overlap;
-  for (GpuShare& each : plan.shares) {
-    each.scratch_bytes += scaled_bytes(overlap, demand.state_share(each.blocks));
-    each.state_bytes = scaled_bytes(plan.state_bytes, demand.state_share(each.blocks));
-  }
-  return plan;
+  if (!companions.tower) return without_tower();
+  const size_t whole_context =
+      request_state_bytes(model.state, options.chunk_tokens, model.context_tokens);
+  const size_t least_state = options.context_tokens || options.cache_bytes
+                                 ? 0
+                                 : std::min(whole_context, without_tower().state_bytes / 4 * 3);
+  const std::optional<GpuPlan> with_tower = place_blocks(model, options, budgets, companions, true);
+  return with_tower && with_tower->state_bytes >= least_state ? *with_tower : without_tower();
 }
 
 std::string describe_offloading(const Weights& weights, bool with_tower) {
@@ -262,6 +276,7 @@ std::string describe_offloading(const Weights& weights, bool with_tower) {
     parts.push_back(fmt::format("the routed experts of {} layer{}", layers, layers > 1 ? "s" : ""));
   if (const size_t layers = weights.offloaded_layers(false))
     parts.push_back(fmt::format("all the matrices of {} layer{}", layers, layers > 1 ? "s" : ""));
+  if (weights.is_head_offloaded()) parts.emplace_back("the head");
   if (const size_t bytes = weights.offloaded_bytes() + weights.streamed_bytes())
     return fmt::format("{} ({} of the model's weights)", list_text(parts), format_bytes(bytes));
   return list_text(parts);

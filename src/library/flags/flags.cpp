@@ -54,8 +54,8 @@ void add_numeric_flags(Flags& flags, EngineOptions& options) {
 
 void add_device_flags(Flags& flags, EngineOptions& options) {
   flags.text("--device", options.device, "cpu|cuda[:N,...]",
-             "Where the model runs; NVIDIA GPUs give the CPU's answers. Several GPUs, and pictures "
-             "on one, have run only under emulation [cpu]");
+             "Where the model runs; NVIDIA GPUs give the CPU's answers. Their kernels have run on "
+             "one real GPU, and the commands only under emulation [cpu]");
   flags.size(
       "--gpu-ram", options.gpu_bytes,
       "The memory to use of each GPU; what does not fit runs on the CPU [nearly all that is free]");

@@ -80,23 +80,34 @@ void Weights::spread(std::span<const size_t> ends) {
 }
 
 void Weights::offload(size_t device, size_t backend_bytes) {
+  const auto is_outside_blocks = [&](const Entry& entry) {
+    return entry.device == device && !entry.block;
+  };
+  size_t outside_blocks = 0;
+  for (const Entry& entry : matrices_)
+    outside_blocks += is_outside_blocks(entry) ? entry.linear.matrix.bytes() : 0;
+  for (Entry& entry : matrices_) {
+    if (is_outside_blocks(entry) && outside_blocks > backend_bytes) entry.home = Home::kHost;
+  }
+
   size_t held = resident_bytes_on(device);
-  const auto move_to_host = [&](bool of_blocks, bool of_experts) {
+  for (const bool is_expert : {true, false}) {
     std::optional<size_t> last_moved;
     for (auto entry = matrices_.rbegin(); entry != matrices_.rend(); ++entry) {
-      if (entry->device != device || entry->block.has_value() != of_blocks ||
-          experts_.contains(&entry->linear) != of_experts)
+      if (entry->device != device || !entry->block ||
+          experts_.contains(&entry->linear) != is_expert)
         continue;
-      const size_t block = entry->block.value_or(0);
-      if (held <= backend_bytes && block != last_moved) break;
+      if (held <= backend_bytes && entry->block != last_moved) break;
       entry->home = Home::kHost;
       held -= entry->linear.matrix.bytes();
-      last_moved = block;
+      last_moved = entry->block;
     }
-  };
-  move_to_host(true, true);
-  move_to_host(true, false);
-  move_to_host(false, false);
+  }
+}
+
+bool Weights::is_head_offloaded() const {
+  return std::ranges::any_of(
+      matrices_, [](const Entry& entry) { return !entry.block && entry.home != Home::kBackend; });
 }
 
 size_t Weights::offloaded_layers(bool of_experts) const {

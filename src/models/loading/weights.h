@@ -62,7 +62,7 @@ class Weights {
   // the rest. It undoes any earlier placement.
   void spread(std::span<const size_t> ends);
   // For a device with less room than its matrices need: moves routed experts to the host, the last
-  // block's first, then whole blocks, and the head last.
+  // block's first, and then whole blocks. The head goes only if it would not fit alone.
   void offload(size_t device, size_t backend_bytes);
   // As limit_panels(), for offloaded_bytes().
   void limit_offloaded(size_t bytes) { leave_in_files(Home::kHost, bytes); }
@@ -96,6 +96,7 @@ class Weights {
   // How many blocks have their routed experts outside the back end, and how many their other
   // matrices.
   [[nodiscard]] size_t offloaded_layers(bool of_experts) const;
+  [[nodiscard]] bool is_head_offloaded() const;
   [[nodiscard]] size_t parameters() const { return parameters_; }
   [[nodiscard]] size_t widest_input() const;
   [[nodiscard]] std::vector<WeightType> matrix_types() const;

@@ -129,11 +129,23 @@ TEST(EmulatedDevice, AfterABatchHasFailedNothingMoreIsDelivered) {
   const Buffer buffer = backend->allocate(256, Memory::Pages::kSmall);
   backend->fill(buffer.get(), std::byte{1}, 256);
   device->kernels = {};
-  EXPECT_TRUE(raises(ErrorKind::kSystem, "the GPU failed", [&] { backend->finish(); }));
+  EXPECT_TRUE(
+      raises(ErrorKind::kSystem, "cuda:0 (an emulated GPU) failed", [&] { backend->finish(); }));
   device->kernels = list_kernels();
+  EXPECT_TRUE(raises(ErrorKind::kSystem, "failed", [&] { backend->require_working(); }));
   std::byte first{};
-  EXPECT_TRUE(raises(ErrorKind::kSystem, "the GPU failed",
+  EXPECT_TRUE(raises(ErrorKind::kSystem, "cuda:0 (an emulated GPU) failed",
                      [&] { backend->download(buffer.get(), &first, 1); }));
+}
+
+TEST(EmulatedDevice, ABufferFitsInThePlaceOfOneThatQueuedWorkStillUses) {
+  const std::shared_ptr<Backend> backend =
+      backend_on(std::make_shared<EmulatedDevice>(1, 1, 8 << 20));
+  for (int pass = 0; pass < 2; ++pass) {
+    Buffer buffer;
+    ASSERT_NO_THROW(buffer = backend->allocate(5 << 20, Memory::Pages::kSmall));
+    backend->fill(buffer.get(), std::byte{1}, 256);
+  }
 }
 
 TEST(EmulatedDevice, RunsAStepThatDecodesAsOneBatch) {

@@ -1,5 +1,6 @@
 // Whole engines on emulated GPUs: on one, on several, split with the CPU, and sharing stored state
 // with it.
+#include "support/errors.h"
 #include "support/noise_pixels.h"
 #include "support/recorded_hashes.h"
 #include "support/tiny_tower.h"
@@ -135,7 +136,20 @@ TEST(EmulatedEngineWithImages, RunsTheTowerOnTheGpuIfThereIsRoom) {
   };
   EXPECT_GT(launches_with({}, ""),
             10 + launches_with(budget_lacking(tiny.checkpoint, on_gpu({}), 0),
-                               "the model does not fit the GPU, so the CPU runs the vision tower"));
+                               "the model does not fit the GPU, so the CPU runs the vision tower; "
+                               "a lower --ctx or --image-tokens may make room for it"));
+}
+
+TEST(EmulatedEngineOfTwo, SaysThatItIsUnsoundOnceAGpuHasFailed) {
+  const TinyCheckpoint tiny;
+  const auto host = std::make_shared<EmulatingHost>();
+  Engine engine = emulated_engine(tiny.checkpoint.path, on_gpu({}, "cuda:0,1"), nullptr, host);
+  const Request request = request_for(random_tokens(5, 1));
+  run(engine, request);
+  EXPECT_NO_THROW(engine.require_unchanged_model());
+  host->devices[1]->kernels = {};
+  EXPECT_TRUE(raises(ErrorKind::kSystem, "failed", [&] { run(engine, request); }));
+  EXPECT_TRUE(raises(ErrorKind::kSystem, "failed", [&] { engine.require_unchanged_model(); }));
 }
 
 TEST(EmulatedEngineOfFixtures, RunsExpertsAndAnMtpHeadWhereverTheMatricesAre) {

@@ -80,6 +80,35 @@ TEST(GpuPlan, GivesUpTheTowerBeforeAnyMatrix) {
   EXPECT_EQ(model.weights->offloaded_bytes(), 0);
 }
 
+TEST(GpuPlan, LetsTheTowerCostAQuarterOfAContextThatTheUserHasNotLimited) {
+  const TinyCheckpoint tiny({.context = 1 << 20});
+  Model model = inspect_model(tiny.checkpoint, {});
+  EngineOptions options = {.device = "cuda"};
+  const GpuShare ample = place_on_one(model, options, SIZE_MAX);
+  const size_t budget = ample.weight_bytes + ample.scratch_bytes + (100 << 20);
+  const auto has_tower_of = [&](size_t bytes) {
+    return place_on_gpus(model, options, {&budget, 1}, {.tower = TowerNeeds{bytes}}).has_tower;
+  };
+  EXPECT_TRUE(has_tower_of(24 << 20));
+  EXPECT_FALSE(has_tower_of(26 << 20));
+  options.context_tokens = 8192;
+  EXPECT_TRUE(has_tower_of(90 << 20));
+}
+
+// At four bits, one of this model's three blocks is smaller than its head, and two are larger.
+TEST(GpuPlan, KeepsLayersInTheRoomThatIsTooSmallForTheHead) {
+  Model model = inspect_model(open_checkpoint(LOCKSTEP_FIXTURES "/caller"), {Quant::kQ4_0});
+  const auto offloaded_for = [&](size_t room) {
+    spread_blocks(model, {});
+    model.weights->offload(0, room);
+    return describe_offloading(*model.weights, false);
+  };
+  const size_t head_bytes = model.head->matrix.bytes();
+  EXPECT_TRUE(offloaded_for(head_bytes).starts_with("all the matrices of 3 layers ("));
+  EXPECT_TRUE(
+      offloaded_for(head_bytes - 1).starts_with("all the matrices of 2 layers, the head ("));
+}
+
 TEST(GpuPlan, SpreadsBlocksByTheRoomOnEachGpu) {
   const TinyCheckpoint tiny({.layers = 12});
   Model model = inspect_model(tiny.checkpoint, {});

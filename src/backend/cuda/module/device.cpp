@@ -34,6 +34,7 @@ class RuntimeDevice final : public Device {
     check(cudaMallocHost(&pinned_, kPinnedBytes));
     properties_ = {found.name, static_cast<size_t>(found.multiProcessorCount),
                    found.sharedMemPerBlockOptin};
+    properties_.index = index;
     size_t total = 0;
     check(cudaMemGetInfo(&properties_.free_bytes, &total));
     reads_any_memory_ = found.pageableMemoryAccess != 0;

@@ -38,6 +38,7 @@ Json gpu_json(const GpuPlan& plan, const Model& model, bool reads_images) {
                {"weight_bytes_on_cpu", model.weights->offloaded_bytes()},
                {"expert_layers_on_cpu", model.weights->offloaded_layers(true)},
                {"layers_on_cpu", model.weights->offloaded_layers(false)},
+               {"head_on_cpu", model.weights->is_head_offloaded()},
                {"devices", std::move(devices)}};
   if (reads_images) json["tower_on_cpu"] = !plan.has_tower;
   return json;
@@ -49,7 +50,8 @@ void print_gpu_rows(const GpuPlan& plan, const Model& model, bool reads_images) 
     std::vector<std::string> parts;
     if (first + 1 == end) parts.push_back(fmt::format("layer {}", end));
     if (first + 1 < end) parts.push_back(fmt::format("layers {} to {}", first + 1, end));
-    if (end == model.blocks && model.head != nullptr) parts.emplace_back("the head");
+    if (end == model.blocks && model.head != nullptr && !model.weights->is_head_offloaded())
+      parts.emplace_back("the head");
     if (end == model.blocks && plan.has_tower) parts.emplace_back("the vision tower");
     print_info_row(fmt::format("on cuda:{}", share.index),
                    parts.empty() ? "nothing"
