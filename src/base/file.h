@@ -26,4 +26,24 @@ std::vector<std::string> names_in(const std::filesystem::path& folder);
 // Removes a file if it can, for cleaning up where a failure would not matter.
 void discard_file(const std::filesystem::path& path);
 
+// A new, private folder, which is removed with all that it holds when this object ends.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const std::string& name_prefix)
+      : path_(make_temporary_folder(name_prefix)) {}
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() { discard(); }
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  // Removes as much of it as can be removed now.
+  void discard() const {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+ private:
+  std::filesystem::path path_;
+};
+
 }  // namespace lockstep

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "audit/local/image_condition.h"
 #include "backend/cpu/isa.h"
-#include "base/error.h"
+#include "base/file.h"
 #include "base/message_text.h"
-#include "base/platform/file.h"
 #include "base/thread_pool.h"
 #include "engine/sampling/logprobs.h"
 #include "engine/scheduling/scheduler.h"
@@ -315,27 +313,12 @@ bool devices(Subject& subject, Finding& finding) {
   return true;
 }
 
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(make_temporary_folder("lockstep-audit-")) {}
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
 bool restart(Subject& subject, Finding& finding) {
   EngineOptions options = subject.plain_options();
   finding.note = "there is no prefix cache";
   if (!options.prefix_cache) return false;
-  const TemporaryFolder folder;
-  options.cache_folder = folder.path();
+  const TemporaryFolder folder("lockstep-audit-");
+  options.cache_folder = folder.path().string();
   subject.start(options);
   prime(subject, finding);
   subject.stop();

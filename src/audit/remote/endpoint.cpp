@@ -34,12 +34,6 @@ struct Download {
   std::string body;
   bool has_hung_up = false;
   std::exception_ptr error;
-
-  [[nodiscard]] long status() const {
-    long code = 0;
-    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &code);
-    return code;
-  }
 };
 
 size_t take_data(char* data, size_t /*one*/, size_t size, void* context) {
@@ -48,7 +42,7 @@ size_t take_data(char* data, size_t /*one*/, size_t size, void* context) {
     if (download.body.size() + size > kMaxReplyBytes)
       fail(ErrorKind::kLimit, "a reply is longer than the limit of {} bytes", kMaxReplyBytes);
     download.body.append(data, size);
-    if (download.status() == 200 && download.listener.on_data)
+    if (hub::status_of(download.handle) == 200 && download.listener.on_data)
       download.has_hung_up = !download.listener.on_data(without_key({data, size}, download.secret));
     return download.has_hung_up ? 0 : size;
   } catch (...) {
@@ -93,10 +87,10 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
                            const Listener& listener) {
   if (requests_++ >= kMaxRequests)
     fail(ErrorKind::kLimit, "the limit of {} requests has been reached", kMaxRequests);
-  const std::unique_ptr<CURL, void (*)(CURL*)> owner(curl_easy_init(), curl_easy_cleanup);
+  const hub::CurlHandle owner = hub::start_curl(system_certificate_file());
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
-  if (!owner || !headers) fail(ErrorKind::kSystem, "cannot start libcurl");
+  if (!headers) fail(ErrorKind::kSystem, "cannot start libcurl");
   curl_slist_append(headers.get(), "Expect:");
   if (!address_.api_key.empty())
     curl_slist_append(headers.get(), ("Authorization: Bearer " + address_.api_key).c_str());
@@ -108,18 +102,13 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
                     address_.api_key.size() < kLeastSecretBytes ? "" : address_.api_key};
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROXY, "");
-  if (const std::string certificates = system_certificate_file(); !certificates.empty())
-    curl_easy_setopt(handle, CURLOPT_CAINFO, certificates.c_str());
-  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-  // Windows would otherwise refuse a private authority that has no list of revocations.
-  curl_easy_setopt(handle, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
-  curl_easy_setopt(handle, CURLOPT_USERAGENT, "lockstep");
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, std::max<long>(1, timeout.count()));
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_data);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &download);
   if (!body.empty()) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, body.c_str());
   const CURLcode code = curl_easy_perform(handle);
+  const long status = hub::status_of(handle);
 
   if (download.error) std::rethrow_exception(download.error);
   const bool is_late = code == CURLE_OPERATION_TIMEDOUT;
@@ -129,10 +118,10 @@ std::string Endpoint::send(std::string_view route, const std::string& body,
          std::chrono::duration<double>(timeout).count());
   }
   if (code != CURLE_OK) {
-    fail(ErrorKind::kNetwork, "{} {}: {}", download.status() == 0 ? "cannot reach" : "lost", url,
+    fail(ErrorKind::kNetwork, "{} {}: {}", status == 0 ? "cannot reach" : "lost", url,
          curl_easy_strerror(code));
   }
-  if (download.status() != 200) reject(url, download.status(), std::move(download.body));
+  if (status != 200) reject(url, status, std::move(download.body));
   return without_key(std::move(download.body), download.secret);
 }
 

@@ -3,7 +3,6 @@
 #include "formats/hub/headers.h"
 
 #include <algorithm>
-#include <system_error>
 #include <vector>
 
 #include "base/ascii.h"
@@ -56,52 +55,17 @@ std::string read_header(RemoteRepository& remote, const std::string& commit, con
   return start;
 }
 
-class StandInFolder {
- public:
-  StandInFolder() : path_(make_temporary_folder("lockstep-headers-")) {}
-  StandInFolder(const StandInFolder&) = delete;
-  StandInFolder& operator=(const StandInFolder&) = delete;
-  ~StandInFolder() {
-    files_.clear();
-    remove();
-  }
-
-  // Windows does not remove a file while it is mapped, so the folder is also removed when the last
-  // of `files` has gone.
-  static void remove_after(const std::shared_ptr<StandInFolder>& folder,
-                           std::vector<std::shared_ptr<const MappedFile>>& files) {
-    folder->remove();
-    folder->files_ = files;
-    for (auto& file : files) file = {folder, file.get()};
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
-  void add_copy(const RemoteFile& file, const fs::path& original) const {
-    fs::copy_file(original, place_for(file));
-  }
-
-  void add_sparse_file(const RemoteFile& file, std::string_view header) const {
-    File stand_in(place_for(file), Open::kCreate);
-    stand_in.write(header);
-    stand_in.extend_sparsely(file.size_bytes);
-  }
-
- private:
-  void remove() const {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] fs::path place_for(const RemoteFile& file) const {
-    fs::path path = path_ / file.path;
-    fs::create_directories(path.parent_path());
-    return path;
-  }
-
-  fs::path path_;
-  std::vector<std::shared_ptr<const MappedFile>> files_;
+// Windows does not remove a file while it is mapped, so the folder must outlive the mappings.
+struct StandIns {
+  TemporaryFolder folder{"lockstep-headers-"};
+  std::vector<std::shared_ptr<const MappedFile>> files;
 };
+
+fs::path make_place_for(const RemoteFile& file, const fs::path& folder) {
+  fs::path path = folder / file.path;
+  fs::create_directories(path.parent_path());
+  return path;
+}
 
 }  // namespace
 
@@ -115,16 +79,24 @@ Checkpoint read_headers(RemoteRepository& remote, const std::string& commit,
     room_bytes -= std::min(room_bytes, headers.back().size());
   }
   try {
-    const auto folder = std::make_shared<StandInFolder>();
-    for (const RemoteFile& file : small_files) folder->add_copy(file, snapshot / file.path);
-    for (size_t i = 0; i < weights.size(); ++i) folder->add_sparse_file(weights[i], headers[i]);
+    const auto stand_ins = std::make_shared<StandIns>();
+    const fs::path& folder = stand_ins->folder.path();
+    for (const RemoteFile& file : small_files)
+      fs::copy_file(snapshot / file.path, make_place_for(file, folder));
+    for (size_t i = 0; i < weights.size(); ++i) {
+      File sparse(make_place_for(weights[i], folder), Open::kCreate);
+      sparse.write(headers[i]);
+      sparse.extend_sparsely(weights[i].size_bytes);
+    }
     const fs::path stand_in =
-        model == snapshot ? folder->path() : folder->path() / model.lexically_relative(snapshot);
-    Checkpoint checkpoint = with_path_named(folder->path().string(), snapshot.string(), [&] {
+        model == snapshot ? folder : folder / model.lexically_relative(snapshot);
+    Checkpoint checkpoint = with_path_named(folder.string(), snapshot.string(), [&] {
       return open_checkpoint(stand_in, CheckpointParts::kHeaders);
     });
     checkpoint.path = model;
-    StandInFolder::remove_after(folder, checkpoint.files);
+    stand_ins->folder.discard();
+    stand_ins->files = checkpoint.files;
+    for (auto& file : checkpoint.files) file = {stand_ins, file.get()};
     return checkpoint;
   } catch (const fs::filesystem_error& error) {
     fail(ErrorKind::kSystem, "cannot keep the headers in a temporary folder: {}; check TMPDIR",

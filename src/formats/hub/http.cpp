@@ -27,12 +27,6 @@ std::string header_value(CURL* handle, const char* name) {
   return found ? header->value : "";
 }
 
-long status_of(CURL* handle) {
-  long status = 0;
-  curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
-  return status;
-}
-
 // The hub sends RateLimit with every answer, so it matters only in one that says "too many".
 std::chrono::seconds wait_asked_for(CURL* handle) {
   const auto wait = rate_limit_wait(header_value(handle, "RateLimit"));
@@ -122,29 +116,39 @@ std::string url_part(CURLU* url, CURLUPart part) {
 
 }  // namespace
 
+CurlHandle start_curl(const std::string& certificate_file) {
+  CurlHandle handle(curl_easy_init(), curl_easy_cleanup);
+  if (!handle) fail(ErrorKind::kSystem, "cannot start libcurl");
+  curl_easy_setopt(handle.get(), CURLOPT_USERAGENT, "lockstep");
+  curl_easy_setopt(handle.get(), CURLOPT_NOSIGNAL, 1L);
+  // Windows would otherwise refuse a private authority that has no list of revocations.
+  curl_easy_setopt(handle.get(), CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
+  if (!certificate_file.empty())
+    curl_easy_setopt(handle.get(), CURLOPT_CAINFO, certificate_file.c_str());
+  return handle;
+}
+
+long status_of(void* handle) {
+  long status = 0;
+  curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+  return status;
+}
+
 TransientError::TransientError(std::string_view message, std::chrono::seconds wait)
     : Error(ErrorKind::kNetwork, printable(message)), retry_after(wait) {}
 
 HttpClient::HttpClient(NetworkSettings settings)
     : settings_(std::move(settings)),
       endpoint_origin_(origin_of(settings_.endpoint)),
-      handle_(curl_easy_init(), curl_easy_cleanup) {
+      handle_(start_curl(settings_.certificate_file)) {
   if (endpoint_origin_.empty()) {
     fail(ErrorKind::kInvalidArgument, "expected an http or https address in HF_ENDPOINT, found {}",
          excerpt(settings_.endpoint));
   }
-  if (!handle_) fail(ErrorKind::kSystem, "cannot start libcurl");
   CURL* handle = handle_.get();
-  curl_easy_setopt(handle, CURLOPT_USERAGENT, "lockstep");
-  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-  // Windows would otherwise refuse a private authority that has no list of revocations.
-  curl_easy_setopt(handle, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, kBufferBytes);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, has_stalled);
-  if (!settings_.certificate_file.empty()) {
-    curl_easy_setopt(handle, CURLOPT_CAINFO, settings_.certificate_file.c_str());
-  }
   if (!settings_.certificate_folder.empty()) {
     curl_easy_setopt(handle, CURLOPT_CAPATH, settings_.certificate_folder.c_str());
   }

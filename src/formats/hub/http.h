@@ -42,6 +42,14 @@ struct ByteRange {
   std::optional<size_t> end;  // after the last byte; nothing for the rest of the resource
 };
 
+using CurlHandle = std::unique_ptr<void, void (*)(void*)>;
+
+// A handle with the options that all of Lockstep's requests share. An empty `certificate_file`
+// leaves the choice to libcurl.
+CurlHandle start_curl(const std::string& certificate_file);
+// The HTTP status of the handle's last answer, or 0 if it has had none.
+long status_of(void* handle);
+
 class HttpClient {
  public:
   explicit HttpClient(NetworkSettings settings);
@@ -57,7 +65,7 @@ class HttpClient {
 
   NetworkSettings settings_;
   std::string endpoint_origin_;
-  std::unique_ptr<void, void (*)(void*)> handle_;
+  CurlHandle handle_;
   bool has_had_answer_ = false;
 };
 
