@@ -15,9 +15,7 @@ constexpr double kEncoderRounding = 0.1;
 class EncoderClient {
  public:
   EncoderClient(const Address& address, EncoderTask task)
-      : endpoint_(address),
-        model_(address.model.empty() ? endpoint_.first_model() : address.model),
-        task_(task) {}
+      : endpoint_(address), model_(endpoint_.choose_model()), task_(task) {}
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
   [[nodiscard]] std::string_view route() const {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "audit/local/image_condition.h"
 #include "backend/cpu/isa.h"
 #include "base/file.h"
 #include "base/message_text.h"

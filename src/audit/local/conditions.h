@@ -17,4 +17,7 @@ inline constexpr std::string_view kDevicesCondition = "devices";
 // Those that share an engine's settings are neighbours, so that it is loaded once for them.
 std::span<const LocalCondition> local_conditions();
 
+// One of them. For a model that reads no images, the note says why it does not.
+bool images_in_process(Subject& subject, Finding& finding);
+
 }  // namespace lockstep::audit

@@ -1,7 +1,7 @@
-#include "audit/local/image_condition.h"
-
+// The condition that pictures' state is reused, and never for another picture.
 #include <utility>
 
+#include "audit/local/conditions.h"
 #include "audit/pictures.h"
 #include "base/error.h"
 

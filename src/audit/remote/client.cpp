@@ -15,10 +15,9 @@ constexpr std::string_view route_of(bool is_chat) {
 }  // namespace
 
 Client::Client(Address address)
-    : endpoint_(address),
-      model_(std::move(address.model)),
+    : endpoint_(std::move(address)),
+      model_(endpoint_.choose_model()),
       salt_(fmt::format("audit-{:08x}", std::random_device()())) {
-  if (model_.empty()) model_ = endpoint_.first_model();
   probe();
 }
 

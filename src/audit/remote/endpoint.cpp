@@ -75,9 +75,9 @@ Endpoint::Endpoint(Address address) : address_(std::move(address)) {
     fail(ErrorKind::kInvalidArgument, "the API key has a control character");
 }
 
-std::string Endpoint::first_model() {
+std::string Endpoint::choose_model() {
   try {
-    return first_model_of(send("/models", ""));
+    return address_.model.empty() ? first_model_of(send("/models", "")) : address_.model;
   } catch (const Refusal&) {
     return {};
   }

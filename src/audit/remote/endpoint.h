@@ -41,8 +41,9 @@ class Endpoint {
   [[nodiscard]] const std::string& url() const { return address_.url; }
   [[nodiscard]] size_t requests() const { return requests_; }
 
-  // The first model that the server lists. Empty if it lists none, as one with a single model may.
-  std::string first_model();
+  // The address's model, or else the first that the server lists. Empty if it lists none, as one
+  // with a single model may.
+  std::string choose_model();
 
   // A POST, or a GET if `body` is empty. Returns as much as was read. Any thread may call it.
   std::string send(std::string_view route, const std::string& body, const Listener& listener = {});

@@ -7,7 +7,6 @@
 #include <future>
 
 #include "audit/remote/compare.h"
-#include "audit/remote/image_experiment.h"
 #include "base/ascii.h"
 #include "base/stopwatch.h"
 

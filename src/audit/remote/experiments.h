@@ -16,4 +16,7 @@ struct Experiment {
 
 std::span<const Experiment> experiments();
 
+// One of them. For a server that takes no pictures, the note has its refusal.
+bool images_on_server(Trial& trial);
+
 }  // namespace lockstep::audit

@@ -1,10 +1,10 @@
-#include "audit/remote/image_experiment.h"
-
+// The experiment that finds a server which serves one picture's state for another.
 #include <string>
 #include <string_view>
 
 #include "audit/pictures.h"
 #include "audit/remote/compare.h"
+#include "audit/remote/experiments.h"
 #include "base/json_value.h"
 
 namespace lockstep::audit {

@@ -4,6 +4,7 @@
 
 #include "audit/report/report.h"
 #include "base/error.h"
+#include "base/message_text.h"
 
 namespace lockstep::audit {
 namespace {
@@ -27,6 +28,21 @@ svg { width: 100%; max-width: 28em; font-size: 11px; fill: currentColor } line {
 .wrong, .failed { color: #d93636 } .not { color: #888 }
 </style>
 )";
+
+// By the headings of finding_cells().
+constexpr std::pair<std::string_view, std::string_view> kColumnMeanings[] = {
+    {"Condition", "What was changed from the cold run, which has no cache and no other requests."},
+    {"Verdict",
+     "How the results compare with the cold run's. \"Not exercised\" means that the "
+     "condition could not be brought about, and \"sound\" that a result which has no "
+     "cold run to match made sense."},
+    {"Largest", "The largest difference of any one number from the cold run's."},
+    {"KL",
+     "How far the probabilities of the next token moved: their mean Kullback-Leibler "
+     "divergence, in nats. It is 0 if they are equal."},
+    {"Top token", "The positions at which the likeliest token was the same, of those compared."},
+    {"Reused", "The prompt's tokens that came from a cache, which shows that one was in use."},
+    {"Note", "What happened, as evidence that the condition held."}};
 
 std::string escaped(std::string_view text) {
   std::string result;
@@ -102,8 +118,9 @@ std::string findings_html(const Report& report) {
   if (report.findings.empty()) return "";
   const Cells cells = finding_cells(report);
   std::string html = html_table(cells, true) + "<h2>How to read the table</h2>\n<dl>";
-  for (const std::string& heading : cells[0])
-    html += definition(heading, meaning_of_column(heading));
+  for (const auto& [heading, meaning] : kColumnMeanings) {
+    if (std::ranges::count(cells[0], heading) > 0) html += definition(heading, meaning);
+  }
   html += fmt::format("</dl>\n<p>{}</p>\n", escaped(report.rule));
   std::string sections;
   for (const Finding& finding : report.findings) sections += section_of(finding);
@@ -112,6 +129,33 @@ std::string findings_html(const Report& report) {
          "<h2>What differs</h2>\n<p>Each plot has the largest difference at each "
          "position.</p>\n<main>\n" +
          sections + "</main>\n";
+}
+
+std::vector<std::string> conditions_called(const Report& report, Verdict verdict) {
+  std::vector<std::string> names;
+  for (const Finding& finding : report.findings) {
+    if (finding.verdict == verdict) names.push_back(finding.condition);
+  }
+  return names;
+}
+
+// The worst verdict, and what the report comes to in a sentence.
+std::pair<Verdict, std::string> summary_of(const Report& report) {
+  constexpr std::pair<Verdict, std::string_view> kDepartures[] = {
+      {Verdict::kWrong, "Wrong: more differs than rounding can explain"},
+      {Verdict::kFailed, "Failed: answers could not be had, or could not be judged"},
+      {Verdict::kRounding, "Not exact: the results differ by rounding"}};
+  for (const auto& [verdict, words] : kDepartures) {
+    if (const std::vector<std::string> names = conditions_called(report, verdict); !names.empty())
+      return {verdict, fmt::format("{}, in {}.", words, list_text(names))};
+  }
+  if (!meets(report, Requirement::kExact))
+    return {Verdict::kNotExercised, "Nothing was exercised, so nothing is known about exactness."};
+  const size_t exact = conditions_called(report, Verdict::kExact).size();
+  const size_t idle = conditions_called(report, Verdict::kNotExercised).size();
+  return {Verdict::kExact,
+          fmt::format("Exact: nothing differed in {} condition{}.{}", exact, exact == 1 ? "" : "s",
+                      idle == 0 ? "" : fmt::format(" Another {} could not be exercised.", idle))};
 }
 
 }  // namespace

@@ -19,14 +19,6 @@ using Cells = std::vector<std::vector<std::string>>;
 Cells finding_cells(const Report& report);
 Cells speed_cells(const Report& report);
 
-struct Summary {
-  Verdict verdict;  // the worst
-  std::string sentence;
-};
-Summary summary_of(const Report& report);
-// Of a heading of finding_cells().
-std::string_view meaning_of_column(std::string_view heading);
-
 // The first differing token, in a sentence. Empty if there is none.
 std::string mismatch_text(const Gap& gap);
 
