@@ -65,7 +65,6 @@ Metadata open_gguf_part(Checkpoint& checkpoint, const SplitName& split, size_t p
 
 // The user may name any part of a split model. The first part has the settings.
 void open_gguf_parts(Checkpoint& checkpoint, CheckpointParts parts) {
-  checkpoint.format = Format::kGguf;
   GgufContents contents = open_gguf_file(checkpoint, checkpoint.path);
   const int64_t count = with_subject(checkpoint.path.string(), [&] {
     return contents.metadata.integer("split.count").value_or(0);
@@ -89,9 +88,12 @@ void open_gguf_parts(Checkpoint& checkpoint, CheckpointParts parts) {
   for (size_t part = 2; part <= split->count; ++part) open_gguf_part(checkpoint, *split, part);
 }
 
-void open_gguf(Checkpoint& checkpoint, CheckpointParts parts) {
+Checkpoint open_gguf(const fs::path& path, CheckpointParts parts) {
+  Checkpoint checkpoint = {
+      .path = path, .format = Format::kGguf, .has_values = parts != CheckpointParts::kHeaders};
   open_gguf_parts(checkpoint, parts);
   with_subject(checkpoint.path.string(), [&] { translate_ollama_dialect(checkpoint); });
+  return checkpoint;
 }
 
 TensorMap open_safetensors(Checkpoint& checkpoint, const fs::path& path) {
@@ -120,12 +122,9 @@ void open_shards(Checkpoint& checkpoint, const fs::path& index_path) {
 fs::path single_file(const fs::path& folder) {
   fs::path usual = folder / "model.safetensors";
   if (is_present(usual)) return usual;
-  std::vector<fs::path> others;
-  std::error_code ignored;
-  for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
-    if (is_autogptq_name(path.filename().string())) others.push_back(path);
-  }
-  return others.size() == 1 ? others[0] : usual;
+  std::vector<std::string> others = names_in(folder);
+  std::erase_if(others, [](const std::string& name) { return !is_autogptq_name(name); });
+  return others.size() == 1 ? folder / others[0] : usual;
 }
 
 void open_tensors(Checkpoint& checkpoint) {
@@ -149,13 +148,12 @@ std::optional<fs::path> gguf_model_in(const fs::path& folder, CheckpointParts pa
       (is_present(single_file(folder)) || is_present(folder / "model.safetensors.index.json") ||
        (parts == CheckpointParts::kSettings && is_present(folder / "tokenizer.json"))))
     return std::nullopt;
-  std::vector<std::string> names;
+  std::vector<std::string> names = names_in(folder);
   std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    // A hidden file is a tool's own, such as the "._" copy that macOS leaves on other file systems.
-    std::string name = entry.path().filename().string();
-    if (!name.starts_with('.') && !entry.is_directory(ignored)) names.push_back(std::move(name));
-  }
+  // A hidden file is a tool's own, such as the "._" copy that macOS leaves on other file systems.
+  std::erase_if(names, [&](const std::string& name) {
+    return name.starts_with('.') || fs::is_directory(folder / name, ignored);
+  });
   std::ranges::sort(names);
   names = gguf_models_among(std::move(names));
   if (names.empty()) return std::nullopt;
@@ -169,19 +167,14 @@ std::optional<fs::path> gguf_model_in(const fs::path& folder, CheckpointParts pa
 }  // namespace
 
 Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
-  Checkpoint checkpoint;
-  checkpoint.path = path;
-  checkpoint.has_values = parts != CheckpointParts::kHeaders;
+  Checkpoint checkpoint = {.path = path, .has_values = parts != CheckpointParts::kHeaders};
   std::error_code ignored;
   if (path.extension() == ".safetensors" || path.filename() == "config.json") {
     checkpoint.path = path.has_parent_path() ? path.parent_path() : ".";
   } else if (!fs::is_directory(path, ignored)) {
-    open_gguf(checkpoint, parts);
-    return checkpoint;
-  } else if (std::optional<fs::path> file = gguf_model_in(path, parts)) {
-    checkpoint.path = std::move(*file);
-    open_gguf(checkpoint, parts);
-    return checkpoint;
+    return open_gguf(path, parts);
+  } else if (const std::optional<fs::path> file = gguf_model_in(path, parts)) {
+    return open_gguf(*file, parts);
   }
 
   const fs::path config = checkpoint.path / "config.json";
@@ -195,16 +188,13 @@ Checkpoint open_checkpoint(const fs::path& path, CheckpointParts parts) {
   if (parts == CheckpointParts::kSettings) return checkpoint;
   const std::optional<Int4Scheme> scheme = int4_scheme_of(checkpoint);
   open_tensors(checkpoint);
-  with_subject(checkpoint.path.string(),
-               [&] { gather_fp8_tensors(checkpoint.settings, checkpoint.tensors); });
-  if (scheme) {
-    if (const fs::path apart = checkpoint.path / kApartSchemeName; is_present(apart))
-      checkpoint.settings_text += read_text_file(apart, kMaxConfigBytes);
-    with_subject(checkpoint.path.string(),
-                 [&] { gather_int4_tensors(*scheme, checkpoint.tensors, checkpoint.has_values); });
-  }
-  with_subject(checkpoint.path.string(),
-               [&] { gather_mxfp4_tensors(checkpoint.settings, checkpoint.tensors); });
+  if (const fs::path apart = checkpoint.path / kApartSchemeName; scheme && is_present(apart))
+    checkpoint.settings_text += read_text_file(apart, kMaxConfigBytes);
+  with_subject(checkpoint.path.string(), [&] {
+    gather_fp8_tensors(checkpoint.settings, checkpoint.tensors);
+    if (scheme) gather_int4_tensors(*scheme, checkpoint.tensors, checkpoint.has_values);
+    gather_mxfp4_tensors(checkpoint.settings, checkpoint.tensors);
+  });
   return checkpoint;
 }
 

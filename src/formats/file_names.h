@@ -40,4 +40,10 @@ inline std::optional<SplitName> parse_split_name(std::string_view name) {
   return split;
 }
 
+// The name of a split model's first part. Any other name stays as it is.
+inline std::string first_part_of(std::string_view name) {
+  const std::optional<SplitName> split = parse_split_name(name);
+  return split ? split->of_part(1) : std::string(name);
+}
+
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/error.h"
@@ -13,10 +14,12 @@
 namespace lockstep {
 namespace {
 
-using Fp8BlockShape = Fp8Scheme::Block;
+using Fp8BlockShape = std::pair<size_t, size_t>;  // the rows and the columns that share a scale
+// All the blocks that the settings allow. The shape of a tensor's scales tells which one it has.
+using Fp8Scheme = std::set<Fp8BlockShape>;
 
-constexpr Fp8BlockShape kPerTensor = {Fp8Scheme::kAll, Fp8Scheme::kAll};
-constexpr Fp8BlockShape kPerChannel = {1, Fp8Scheme::kAll};
+constexpr Fp8BlockShape kPerTensor = {SIZE_MAX, SIZE_MAX};  // cut to the size of each tensor
+constexpr Fp8BlockShape kPerChannel = {1, SIZE_MAX};
 constexpr size_t kMostBlockShapes = 16;
 
 // The setting has the rows and the columns, or with `extents` of 1 only the columns.
@@ -32,9 +35,9 @@ Fp8Scheme read_fp8_method(const SchemeSection& section) {
   section.require("fmt", "e4m3");
   section.require("expert_dtype", "fp8");
   if (section.values.contains(section.prefix + "weight_block_size"))
-    return {{read_block_shape(section, "weight_block_size", 2)}};
+    return {read_block_shape(section, "weight_block_size", 2)};
   // A null there means one scale for a tensor, and no setting at all means the usual blocks.
-  return {{kPerTensor, kPerChannel, {128, 128}}};
+  return {kPerTensor, kPerChannel, {128, 128}};
 }
 
 Fp8Scheme read_float_quantized(const SchemeSection& section) {
@@ -47,19 +50,34 @@ Fp8Scheme read_float_quantized(const SchemeSection& section) {
     if (bits != 8) weights.refuse("num_bits", std::to_string(bits), "floats of eight bits");
     const std::string strategy = weights.word("strategy", "tensor");
     if (strategy == "tensor" || strategy == "channel") {
-      scheme.blocks.insert(strategy == "tensor" ? kPerTensor : kPerChannel);
+      scheme.insert(strategy == "tensor" ? kPerTensor : kPerChannel);
     } else if (strategy == "block" || strategy == "group") {
-      scheme.blocks.insert(strategy == "block" ? read_block_shape(weights, "block_structure", 2)
-                                               : read_block_shape(weights, "group_size", 1));
+      scheme.insert(strategy == "block" ? read_block_shape(weights, "block_structure", 2)
+                                        : read_block_shape(weights, "group_size", 1));
     } else {
       weights.refuse("strategy", excerpt(strategy), "tensor, channel, block and group");
     }
   }
-  if (scheme.blocks.empty() || scheme.blocks.size() > kMostBlockShapes) {
-    section.refuse("config_groups", fmt::format("for {} shapes of block", scheme.blocks.size()),
+  if (scheme.empty() || scheme.size() > kMostBlockShapes) {
+    section.refuse("config_groups", fmt::format("for {} shapes of block", scheme.size()),
                    fmt::format("from 1 to {}", kMostBlockShapes));
   }
   return scheme;
+}
+
+std::optional<Fp8Scheme> read_fp8_scheme(const Metadata& config) {
+  for (const char* prefix : {"quantization_config.", "text_config.quantization_config."}) {
+    const SchemeSection section = {config, prefix};
+    const std::string method = section.word("quant_method", "");
+    if (method == "fp8") return read_fp8_method(section);
+    if (method == "compressed-tensors") {
+      const std::string format = section.word("format", "");  // older writers gave the second
+      if (format == "float-quantized" || format == "naive-quantized")
+        return read_float_quantized(section);
+    }
+    if (!method.empty()) break;
+  }
+  return std::nullopt;
 }
 
 // Whatever their name, the scales multiply. The shards of a table may share theirs.
@@ -82,14 +100,6 @@ Fp8Tensor::ScaleType fp8_scale_type(const std::string& name, const StoredTensor&
        excerpt(name), excerpt(scales.type_name));
 }
 
-// The parser does not know the sizes of these types.
-void require_one_byte_each(const std::string& name, const StoredTensor& tensor) {
-  const size_t count = element_count(name, tensor.shape);
-  if (tensor.bytes.size() == count) return;
-  fail(ErrorKind::kCorrupt, "tensor {} of {} [{}] should have {} bytes, but has {}", excerpt(name),
-       tensor.type_name, list_text(tensor.shape), count, tensor.bytes.size());
-}
-
 // Finds the block for which a tensor of this shape would have these scales.
 Fp8BlockShape block_of(const Fp8Scheme& scheme, const std::vector<size_t>& shape,
                        const std::string& name, const StoredTensor& scales) {
@@ -97,7 +107,7 @@ Fp8BlockShape block_of(const Fp8Scheme& scheme, const std::vector<size_t>& shape
   const size_t columns = shape.back();
   const bool is_stacked = shape.size() == 3;
   std::set<Fp8BlockShape> candidates;
-  for (const auto& [block_rows, block_columns] : scheme.blocks) {
+  for (const auto& [block_rows, block_columns] : scheme) {
     candidates.emplace(std::min(block_rows, rows), std::min(block_columns, columns));
     // An expert's gate and up projections keep their own scales when they are fused.
     if (is_stacked && block_rows >= rows && rows % 2 == 0)
@@ -129,7 +139,7 @@ Fp8BlockShape block_of(const Fp8Scheme& scheme, const std::vector<size_t>& shape
 
 void gather_fp8_tensor(const Fp8Scheme& scheme, const std::string& name, StoredTensor& tensor,
                        TensorMap& tensors) {
-  require_one_byte_each(name, tensor);
+  require_whole_tensor(name, tensor);  // the parser does not know the size of this type
   const std::vector<size_t>& shape = tensor.shape;
   if (shape.size() < 2 || shape.size() > 3 || tensor.bytes.empty()) {
     fail(ErrorKind::kUnsupported,
@@ -138,7 +148,7 @@ void gather_fp8_tensor(const Fp8Scheme& scheme, const std::string& name, StoredT
   }
   auto& [scales_name, scales] = *find_fp8_scales(name, tensors);
   const Fp8Tensor::ScaleType scale_type = fp8_scale_type(scales_name, scales);
-  if (!scales.type) require_one_byte_each(scales_name, scales);
+  require_whole_tensor(scales_name, scales);
   const Fp8BlockShape block = block_of(scheme, shape, scales_name, scales);
   tensor.fp8 = std::make_shared<const Fp8Tensor>(
       Fp8Tensor{name, tensor.bytes, shape[shape.size() - 2], shape.back(), block.first,
@@ -158,20 +168,7 @@ bool is_activation_scale(std::string_view name) {
 
 }  // namespace
 
-std::optional<Fp8Scheme> read_fp8_scheme(const Metadata& config) {
-  for (const char* prefix : {"quantization_config.", "text_config.quantization_config."}) {
-    const SchemeSection section = {config, prefix};
-    const std::string method = section.word("quant_method", "");
-    if (method == "fp8") return read_fp8_method(section);
-    if (method == "compressed-tensors") {
-      const std::string format = section.word("format", "");  // older writers gave the second
-      if (format == "float-quantized" || format == "naive-quantized")
-        return read_float_quantized(section);
-    }
-    if (!method.empty()) break;
-  }
-  return std::nullopt;
-}
+bool calls_for_fp8(const Metadata& config) { return read_fp8_scheme(config).has_value(); }
 
 void gather_fp8_tensors(const Metadata& config, TensorMap& tensors) {
   const std::optional<Fp8Scheme> scheme = read_fp8_scheme(config);

@@ -78,13 +78,11 @@ float Fp8Tensor::weight(size_t row, size_t column) const {
   return widen_e4m3(code) * scale(row, column);
 }
 
-void Fp8Tensor::read_row(size_t row, std::byte* blocks) const {
-  if (type() == WeightType::kFp8By32) return read_fp8_blocks<Fp8Block<32, 1>>(*this, row, blocks);
-  read_fp8_blocks<Fp8Block<128, 1>>(*this, row, blocks);
-}
-
 void read_fp8_row(const StoredTensor& tensor, size_t row, std::byte* blocks) {
-  tensor.fp8->read_row(first_fp8_row(tensor) + row, blocks);
+  const Fp8Tensor& fp8 = *tensor.fp8;
+  row += first_fp8_row(tensor);
+  if (fp8.type() == WeightType::kFp8By32) return read_fp8_blocks<Fp8Block<32, 1>>(fp8, row, blocks);
+  read_fp8_blocks<Fp8Block<128, 1>>(fp8, row, blocks);
 }
 
 void read_fp8_column(const StoredTensor& tensor, size_t column, std::byte* floats) {

@@ -29,11 +29,11 @@ struct Fp8Tensor {
   // not finite.
   [[nodiscard]] float scale(size_t row, size_t column) const;
   [[nodiscard]] float weight(size_t row, size_t column) const;
-  // Writes a row as the blocks of type().
-  void read_row(size_t row, std::byte* blocks) const;
 };
 
 // These take a tensor that has `fp8`. Its bytes may have been narrowed to some of its rows.
+
+// Writes a row as the blocks of its type().
 void read_fp8_row(const StoredTensor& tensor, size_t row, std::byte* blocks);
 // Writes float32 values, since those along a column need not share their scales.
 void read_fp8_column(const StoredTensor& tensor, size_t column, std::byte* floats);

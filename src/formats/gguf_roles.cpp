@@ -30,13 +30,10 @@ bool is_gguf_type_name(std::string_view word) {
   return false;
 }
 
-bool is_drafter_word(std::string_view word) {
-  for (const std::string_view kind :
-       {"mtp", "eagle", "eagle3", "dflash", "dflash2", "dspark", "assistant"}) {
-    if (word == kind) return true;
-  }
-  return false;
-}
+constexpr std::string_view kDrafterWords[] = {"mtp",     "eagle",  "eagle3",   "dflash",
+                                              "dflash2", "dspark", "assistant"};
+
+bool is_drafter_word(std::string_view word) { return std::ranges::count(kDrafterWords, word) > 0; }
 
 std::string_view folder_of_path(std::string_view path) {
   return path.substr(0, path.rfind('/') + 1);
@@ -98,8 +95,7 @@ TowerChoice choose_tower_in_folder(const NameParts& model, const std::vector<std
   TowerChoice choice;
   std::vector<NameParts> models;
   for (const std::string& path : paths) {
-    const std::optional<SplitName> split = parse_split_name(path);
-    if (is_tower_name(path) && lower_case(path).ends_with(".gguf") && (!split || split->part == 1))
+    if (is_tower_name(path) && lower_case(path).ends_with(".gguf") && first_part_of(path) == path)
       choice.candidates.push_back(path);
     if (gguf_role(path) == GgufRole::kModel) models.push_back(parts_of_name(path));
   }
@@ -131,8 +127,7 @@ TowerChoice choose_tower_in_folder(const NameParts& model, const std::vector<std
 
 GgufRole gguf_role(std::string_view path) {
   const std::string lower = lower_case(path);
-  const std::optional<SplitName> split = parse_split_name(path);
-  if (!lower.ends_with(".gguf") || is_tower_name(path) || (split && split->part > 1))
+  if (!lower.ends_with(".gguf") || is_tower_name(path) || first_part_of(path) != path)
     return GgufRole::kOther;
   const std::string name = lower.substr(lower.rfind('/') + 1);
   // "model-imatrix-Q4_K_M.gguf" is a model that was quantised with one.

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/memory.h"
+#include "base/integers.h"
 #include "base/message_text.h"
 #include "formats/int4_scheme.h"
 

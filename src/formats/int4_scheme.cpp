@@ -96,7 +96,7 @@ Int4Scheme read_compressed_tensors(const Section& section) {
 }  // namespace
 
 std::optional<Int4Scheme> read_int4_scheme(const Metadata& config) {
-  if (read_fp8_scheme(config)) return std::nullopt;
+  if (calls_for_fp8(config)) return std::nullopt;
   for (const char* prefix : {"quantization_config.", "text_config.quantization_config."}) {
     const Section section = {config, prefix};
     const std::string method = section.word("quant_method", "");

@@ -22,11 +22,7 @@ void require_plain_bytes(const std::string& name, const StoredTensor& tensor) {
     fail(ErrorKind::kUnsupported, "tensor {} has type {}; MXFP4 is stored as U8", excerpt(name),
          excerpt(tensor.type_name));
   }
-  const size_t elements = element_count(name, tensor.shape);
-  if (elements != tensor.bytes.size()) {
-    fail(ErrorKind::kCorrupt, "tensor {} of U8 [{}] should have {} bytes, but has {}",
-         excerpt(name), list_text(tensor.shape), elements, tensor.bytes.size());
-  }
+  require_whole_tensor(name, tensor);
 }
 
 void take_exponents(const std::string& name, StoredTensor& nibbles, TensorMap& tensors) {

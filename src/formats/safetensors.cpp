@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/json_field.h"
 #include "base/json_value.h"
-#include "base/message_text.h"
 #include "base/platform/file.h"
 
 namespace lockstep {
@@ -36,12 +35,8 @@ StoredTensor read_tensor(const std::string& name, const Json& entry, std::string
   const std::vector<size_t> offsets = read_sizes(name, entry, "data_offsets");
   check_field(offsets.size() == 2 && offsets[0] <= offsets[1], name, "data_offsets");
   tensor.bytes = tensor_bytes(name, data, offsets[0], offsets[1] - offsets[0]);
-  const size_t elements = element_count(name, tensor.shape);
-  if (tensor.type && stored_bytes(*tensor.type, elements) != tensor.bytes.size()) {
-    fail(ErrorKind::kCorrupt, "tensor {} of {} [{}] should have {} bytes, but has {}",
-         excerpt(name), tensor.type_name, list_text(tensor.shape),
-         stored_bytes(*tensor.type, elements), tensor.bytes.size());
-  }
+  element_count(name, tensor.shape);  // refuses an absurd shape, whatever the type
+  if (tensor.type) require_whole_tensor(name, tensor);
   return tensor;
 }
 

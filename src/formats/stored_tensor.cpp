@@ -1,6 +1,7 @@
 #include "formats/stored_tensor.h"
 
 #include "base/error.h"
+#include "base/message_text.h"
 
 namespace lockstep {
 
@@ -25,6 +26,14 @@ std::string_view tensor_bytes(std::string_view name, std::string_view data, size
          excerpt(name), size, offset, data.size());
   }
   return data.substr(offset, size);
+}
+
+void require_whole_tensor(std::string_view name, const StoredTensor& tensor) {
+  const size_t elements = element_count(name, tensor.shape);
+  const size_t bytes = tensor.type ? stored_bytes(*tensor.type, elements) : elements;
+  if (tensor.bytes.size() == bytes) return;
+  fail(ErrorKind::kCorrupt, "tensor {} of {} [{}] should have {} bytes, but has {}", excerpt(name),
+       tensor.type_name, list_text(tensor.shape), bytes, tensor.bytes.size());
 }
 
 void refuse_overlaps(const TensorMap& tensors) {

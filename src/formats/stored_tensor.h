@@ -40,6 +40,10 @@ size_t element_count(std::string_view name, const std::vector<size_t>& shape);
 std::string_view tensor_bytes(std::string_view name, std::string_view data, size_t offset,
                               size_t size);
 
+// Raises kCorrupt unless the tensor has as many bytes as its type and shape call for. A type that
+// Lockstep cannot run is taken to have one byte for each element.
+void require_whole_tensor(std::string_view name, const StoredTensor& tensor);
+
 // Raises kCorrupt if two tensors of one file share bytes.
 void refuse_overlaps(const TensorMap& tensors);
 

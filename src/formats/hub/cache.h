@@ -29,6 +29,7 @@ class CachedRepository {
   CachedRepository(const std::filesystem::path& cache, std::string repository);
 
   [[nodiscard]] bool exists() const { return is_present(folder_); }
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] std::filesystem::path cache_folder() const { return folder_.parent_path(); }
   [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const;
   [[nodiscard]] std::filesystem::path blob(const RemoteFile& file) const;

@@ -1,7 +1,6 @@
 #include "formats/hub/gguf_choice.h"
 
 #include <algorithm>
-#include <optional>
 #include <set>
 #include <span>
 #include <utility>
@@ -35,11 +34,6 @@ bool has_word(std::string_view text, std::string_view word) {
 
 // Ollama's tag for "no particular type".
 bool is_latest(const ModelId& id) { return lower_case(id.gguf_tag) == "latest"; }
-
-std::string first_part_of(const std::string& path) {
-  const std::optional<SplitName> split = parse_split_name(path);
-  return split ? split->of_part(1) : path;
-}
 
 // What an id can name. A split model is listed by its first part alone.
 Paths gguf_paths(const ModelId& id, const Listing& listing) {

@@ -64,7 +64,7 @@ class RemovalPlanner {
   RemovalPlanner(std::string_view text, const ModelId& id, const fs::path& cache)
       : id_(id), cache_(cache, id.repository) {
     plan_.id = text;
-    plan_.folder = cache_.snapshot("commit").parent_path().parent_path();
+    plan_.folder = cache_.folder();
   }
 
   RemovalPlan whole() {
@@ -153,10 +153,7 @@ class RemovalPlanner {
 
   void choose_model_files(const Listing& listing, const std::vector<std::string>& present) {
     const std::string first = choose_gguf(id_, listing).path;
-    const auto is_part = [&](const std::string& name) {
-      const std::optional<SplitName> split = parse_split_name(name);
-      return (split ? split->of_part(1) : name) == first;
-    };
+    const auto is_part = [&](const std::string& name) { return first_part_of(name) == first; };
     if (std::ranges::none_of(present, is_part)) refuse_absent();
     const bool is_last = std::ranges::none_of(present, [&](const std::string& name) {
       return lower_case(name).ends_with(".gguf") && !is_tower_name(name) && !is_part(name);
