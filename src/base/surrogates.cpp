@@ -1,8 +1,9 @@
 #include "base/surrogates.h"
 
-#include <charconv>
 #include <cstddef>
 #include <string_view>
+
+#include "base/ascii.h"
 
 namespace lockstep {
 namespace {
@@ -13,9 +14,7 @@ constexpr size_t kUnitEscapeBytes = 6;
 unsigned unit_class_at(std::string_view text, size_t offset) {
   const std::string_view escape = text.substr(offset, kUnitEscapeBytes);
   if (escape.size() < kUnitEscapeBytes || !escape.starts_with("\\u")) return 0;
-  unsigned unit = 0;
-  const char* end = escape.data() + escape.size();
-  return std::from_chars(escape.data() + 2, end, unit, 16).ptr == end ? unit >> 10 : 0;
+  return parse_number<unsigned>(escape.substr(2), 16).value_or(0) >> 10;
 }
 
 }  // namespace

@@ -51,9 +51,7 @@ ThreadPool::ThreadPool(size_t threads) : ThreadPool(threads, WithoutWorkers()) {
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
-
-void ThreadPool::stop() {
+ThreadPool::~ThreadPool() {
   stopping_ = true;
   announce();
   for (std::thread& worker : workers_) worker.join();

@@ -62,7 +62,6 @@ class ThreadPool {
   void drain(size_t thread);
   void serve(size_t thread);
   void announce();
-  void stop();
 
   std::vector<TaskRange> ranges_;
   std::vector<std::thread> workers_;

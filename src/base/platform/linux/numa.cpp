@@ -6,28 +6,25 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <vector>
+
+#include "base/ascii.h"
+#include "base/file.h"
 
 namespace lockstep {
 
 std::set<size_t> nodes_of(const std::set<size_t>& cpus, const std::filesystem::path& root) {
   constexpr std::string_view kPrefix = "node";
+  const std::filesystem::path folder = root / "sys/devices/system/node";
   std::set<size_t> nodes;
-  std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(root / "sys/devices/system/node", ignored)) {
-    const std::string name = entry.path().filename().string();
-    size_t node = 0;
-    if (!name.starts_with(kPrefix) ||
-        std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), node).ec !=
-            std::errc())
-      continue;
+  for (const std::string& name : names_in(folder)) {
+    if (!name.starts_with(kPrefix)) continue;
+    const std::optional<size_t> node = parse_number<size_t>(name.substr(kPrefix.size()));
     const auto is_here = [&](size_t cpu) {
-      return std::filesystem::exists(entry.path() / fmt::format("cpu{}", cpu), ignored);
+      return is_present(folder / name / fmt::format("cpu{}", cpu));
     };
-    if (std::ranges::any_of(cpus, is_here)) nodes.insert(node);
+    if (node && std::ranges::any_of(cpus, is_here)) nodes.insert(*node);
   }
   return nodes;
 }
