@@ -12,18 +12,13 @@
 namespace lockstep {
 namespace {
 
-template <class T>
-T stored_scale(const Fp8Tensor& tensor, size_t index) {
-  return load_block<T>(reinterpret_cast<const std::byte*>(tensor.scales.data()), index);
-}
-
 float widen_scale(const Fp8Tensor& tensor, size_t index) {
   using enum Fp8Tensor::ScaleType;
-  if (tensor.scale_type == kF32) return stored_scale<float>(tensor, index);
-  if (tensor.scale_type == kF16) return widen(stored_scale<Half>(tensor, index));
-  if (tensor.scale_type == kBF16) return widen(stored_scale<BFloat>(tensor, index));
+  if (tensor.scale_type == kF32) return load_item<float>(tensor.scales, index);
+  if (tensor.scale_type == kF16) return widen(load_item<Half>(tensor.scales, index));
+  if (tensor.scale_type == kBF16) return widen(load_item<BFloat>(tensor.scales, index));
   // 2^(exponent - 127), of which the smallest is denormal. 255 stands for NaN, and gives infinity.
-  const uint32_t exponent = stored_scale<uint8_t>(tensor, index);
+  const uint32_t exponent = load_item<uint8_t>(tensor.scales, index);
   return exponent == 0 ? 0x1p-127f : std::bit_cast<float>(exponent << 23);
 }
 

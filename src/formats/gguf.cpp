@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "base/error.h"
 
@@ -97,9 +96,7 @@ class Parser {
 
   template <class T>
   T read() {
-    T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
-    return value;
+    return load_item<T>(take(sizeof(T)));
   }
 
   std::string_view read_string() { return take(read<uint64_t>()); }

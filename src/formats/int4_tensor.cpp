@@ -1,23 +1,13 @@
 #include "formats/int4_tensor.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "base/error.h"
+#include "formats/stored_tensor.h"
 #include "numerics/blocks.h"
 
 namespace lockstep {
-namespace {
-
-template <class T>
-T item_at(std::string_view bytes, size_t index) {
-  T value;
-  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
-  return value;
-}
-
-}  // namespace
 
 size_t NibbleTable::place_of_input(size_t input) const {
   return packing == Packing::kAlongInputs ? input / 8 * input_stride * 8 + input % 8
@@ -56,16 +46,16 @@ bool Int4Tensor::sort_by_group(std::span<const uint32_t> groups) {
 
 float Int4Tensor::scale(size_t group, size_t output) const {
   const size_t index = group * scale_group_stride + output * scale_output_stride;
-  return scale_type == WeightType::kF16    ? widen(item_at<Half>(scales, index))
-         : scale_type == WeightType::kBF16 ? widen(item_at<BFloat>(scales, index))
-                                           : item_at<float>(scales, index);
+  return scale_type == WeightType::kF16    ? widen(load_item<Half>(scales, index))
+         : scale_type == WeightType::kBF16 ? widen(load_item<BFloat>(scales, index))
+                                           : load_item<float>(scales, index);
 }
 
 uint32_t Int4Tensor::zero_point(size_t group, size_t output) const {
   if (zero_points == ZeroPoints::kEight) return 8;
   const size_t place = zeros.place_of_input(group) + zeros.place_of_output(output);
   if (zero_points == ZeroPoints::kPlusOneWithCarries) {
-    return (item_at<uint32_t>(zeros.bytes, place / 8) + 0x11111111) >> (place % 8 * 4) & 15;
+    return (load_item<uint32_t>(zeros.bytes, place / 8) + 0x11111111) >> (place % 8 * 4) & 15;
   }
   return (zeros.at(place) + (zero_points == ZeroPoints::kPlusOne ? 1 : 0)) & 15;
 }

@@ -1,7 +1,5 @@
 #include "formats/safetensors.h"
 
-#include <cstring>
-
 #include "base/error.h"
 #include "base/json_field.h"
 #include "base/json_value.h"
@@ -43,12 +41,11 @@ StoredTensor read_tensor(const std::string& name, const Json& entry, std::string
 }  // namespace
 
 size_t safetensors_header_bytes(std::string_view start) {
-  uint64_t json_bytes = 0;
-  if (start.size() <= sizeof json_bytes || start[sizeof json_bytes] != '{') {
+  if (start.size() <= sizeof(uint64_t) || start[sizeof(uint64_t)] != '{') {
     fail(ErrorKind::kCorrupt, "expected a safetensors file, but {}",
          start.empty() ? "it is empty" : "it has no header");
   }
-  std::memcpy(&json_bytes, start.data(), sizeof json_bytes);
+  const auto json_bytes = load_item<uint64_t>(start);
   if (json_bytes > kMaxSafetensorsHeaderBytes) {
     fail(ErrorKind::kLimit, "the header claims {} bytes; the limit is {}", json_bytes,
          kMaxSafetensorsHeaderBytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
@@ -32,6 +33,14 @@ struct StoredTensor {
 };
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
+
+// One of an array of T in a file's bytes, which need not be aligned.
+template <class T>
+T load_item(std::string_view bytes, size_t index = 0) {
+  T value;
+  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
 
 // The product of `shape`. Raises kCorrupt, naming the tensor, if that is absurdly large.
 size_t element_count(std::string_view name, const std::vector<size_t>& shape);

@@ -75,13 +75,11 @@ void parse_tree_page(std::string_view text, Listing& listing) {
   for (const Json& entry : page) {
     if (text_member(entry, "type") != "file") continue;
     const Json& lfs = member(entry, "lfs");
-    RemoteFile file;
-    file.path = contained_path(text_member(entry, "path"));
-    file.size_bytes = size_member(lfs.is_null() ? entry : lfs, "size");
-    file.git_sha1 = hash_member(entry, "oid", kSha1Digits);
-    if (!lfs.is_null()) file.lfs_sha256 = hash_member(lfs, "oid", kSha256Digits);
-    file.xet_hash = optional_sha256(entry, "xetHash");
-    append(listing, std::move(file));
+    append(listing, {.path = contained_path(text_member(entry, "path")),
+                     .size_bytes = size_member(lfs.is_null() ? entry : lfs, "size"),
+                     .git_sha1 = hash_member(entry, "oid", kSha1Digits),
+                     .lfs_sha256 = lfs.is_null() ? "" : hash_member(lfs, "oid", kSha256Digits),
+                     .xet_hash = optional_sha256(entry, "xetHash")});
   }
 }
 
@@ -92,13 +90,11 @@ Listing parse_stored_listing(std::string_view text) {
   }
   Listing listing;
   for (const auto& [path, entry] : object_member(stored, "files").items()) {
-    RemoteFile file;
-    file.path = contained_path(path);
-    file.size_bytes = size_member(entry, "size");
-    file.git_sha1 = hash_member(entry, "blob_id", kSha1Digits);
-    file.lfs_sha256 = optional_sha256(entry, "lfs_sha256");
-    file.xet_hash = optional_sha256(entry, "xet_hash");
-    append(listing, std::move(file));
+    append(listing, {.path = contained_path(path),
+                     .size_bytes = size_member(entry, "size"),
+                     .git_sha1 = hash_member(entry, "blob_id", kSha1Digits),
+                     .lfs_sha256 = optional_sha256(entry, "lfs_sha256"),
+                     .xet_hash = optional_sha256(entry, "xet_hash")});
   }
   std::ranges::sort(listing, {}, &RemoteFile::path);
   return listing;
