@@ -41,9 +41,7 @@ Cells speed_cells(const Report& report) {
   return cells;
 }
 
-std::string mismatch_text(const Gap& gap) {
-  if (!gap.mismatch) return "";
-  const Mismatch& mismatch = *gap.mismatch;
+std::string mismatch_text(const Mismatch& mismatch) {
   return fmt::format("the first differing token is at {}: {} instead of {}, with {}{}",
                      mismatch.position, excerpt(mismatch.found), excerpt(mismatch.expected),
                      mismatch.top_two_gap

@@ -102,7 +102,8 @@ std::string section_of(const Finding& finding) {
   std::string html = fmt::format("<section><h3>{}</h3>\n", escaped(finding.condition));
   html +=
       finding.gap.rows.empty() ? fmt::format("<p>{}</p>", escaped(finding.note)) : plot_of(finding);
-  if (finding.gap.mismatch) html += fmt::format("<p>{}</p>", escaped(mismatch_text(finding.gap)));
+  if (finding.gap.mismatch)
+    html += fmt::format("<p>{}</p>", escaped(mismatch_text(*finding.gap.mismatch)));
   html += "<details><summary>The requests that reproduce it</summary>\n";
   for (const Exchange& exchange : finding.exchanges)
     html +=

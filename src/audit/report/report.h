@@ -19,8 +19,8 @@ using Cells = std::vector<std::vector<std::string>>;
 Cells finding_cells(const Report& report);
 Cells speed_cells(const Report& report);
 
-// The first differing token, in a sentence. Empty if there is none.
-std::string mismatch_text(const Gap& gap);
+// The first differing token, in a sentence.
+std::string mismatch_text(const Mismatch& mismatch);
 
 // A shell command that sends it, or else the engine's flags and the request.
 std::string command_of(const Exchange& exchange);

@@ -43,8 +43,8 @@ std::string table_of(const Report& report) {
   text += aligned(speed_cells(report)) + aligned(finding_cells(report));
   std::string remarks;
   for (const Finding& finding : report.findings) {
-    if (finding.gap.mismatch)
-      remarks += fmt::format("{}: {}\n", finding.condition, printable(mismatch_text(finding.gap)));
+    if (const std::optional<Mismatch>& mismatch = finding.gap.mismatch)
+      remarks += fmt::format("{}: {}\n", finding.condition, printable(mismatch_text(*mismatch)));
   }
   for (const std::string& warning : report.warnings)
     remarks += "warning: " + printable(warning) + "\n";
