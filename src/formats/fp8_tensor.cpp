@@ -12,18 +12,13 @@
 namespace lockstep {
 namespace {
 
-template <class T>
-T stored_scale(const Fp8Tensor& tensor, size_t index) {
-  return load_block<T>(reinterpret_cast<const std::byte*>(tensor.scales.data()), index);
-}
-
 float widen_scale(const Fp8Tensor& tensor, size_t index) {
   using enum Fp8Tensor::ScaleType;
-  if (tensor.scale_type == kF32) return stored_scale<float>(tensor, index);
-  if (tensor.scale_type == kF16) return widen(stored_scale<Half>(tensor, index));
-  if (tensor.scale_type == kBF16) return widen(stored_scale<BFloat>(tensor, index));
+  if (tensor.scale_type == kF32) return load_item<float>(tensor.scales, index);
+  if (tensor.scale_type == kF16) return widen(load_item<Half>(tensor.scales, index));
+  if (tensor.scale_type == kBF16) return widen(load_item<BFloat>(tensor.scales, index));
   // 2^(exponent - 127), of which the smallest is denormal. 255 stands for NaN, and gives infinity.
-  const uint32_t exponent = stored_scale<uint8_t>(tensor, index);
+  const uint32_t exponent = load_item<uint8_t>(tensor.scales, index);
   return exponent == 0 ? 0x1p-127f : std::bit_cast<float>(exponent << 23);
 }
 
@@ -78,13 +73,11 @@ float Fp8Tensor::weight(size_t row, size_t column) const {
   return widen_e4m3(code) * scale(row, column);
 }
 
-void Fp8Tensor::read_row(size_t row, std::byte* blocks) const {
-  if (type() == WeightType::kFp8By32) return read_fp8_blocks<Fp8Block<32, 1>>(*this, row, blocks);
-  read_fp8_blocks<Fp8Block<128, 1>>(*this, row, blocks);
-}
-
 void read_fp8_row(const StoredTensor& tensor, size_t row, std::byte* blocks) {
-  tensor.fp8->read_row(first_fp8_row(tensor) + row, blocks);
+  const Fp8Tensor& fp8 = *tensor.fp8;
+  row += first_fp8_row(tensor);
+  if (fp8.type() == WeightType::kFp8By32) return read_fp8_blocks<Fp8Block<32, 1>>(fp8, row, blocks);
+  read_fp8_blocks<Fp8Block<128, 1>>(fp8, row, blocks);
 }
 
 void read_fp8_column(const StoredTensor& tensor, size_t column, std::byte* floats) {

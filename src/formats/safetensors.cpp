@@ -1,11 +1,8 @@
 #include "formats/safetensors.h"
 
-#include <cstring>
-
 #include "base/error.h"
 #include "base/json_field.h"
 #include "base/json_value.h"
-#include "base/message_text.h"
 #include "base/platform/file.h"
 
 namespace lockstep {
@@ -36,24 +33,19 @@ StoredTensor read_tensor(const std::string& name, const Json& entry, std::string
   const std::vector<size_t> offsets = read_sizes(name, entry, "data_offsets");
   check_field(offsets.size() == 2 && offsets[0] <= offsets[1], name, "data_offsets");
   tensor.bytes = tensor_bytes(name, data, offsets[0], offsets[1] - offsets[0]);
-  const size_t elements = element_count(name, tensor.shape);
-  if (tensor.type && stored_bytes(*tensor.type, elements) != tensor.bytes.size()) {
-    fail(ErrorKind::kCorrupt, "tensor {} of {} [{}] should have {} bytes, but has {}",
-         excerpt(name), tensor.type_name, list_text(tensor.shape),
-         stored_bytes(*tensor.type, elements), tensor.bytes.size());
-  }
+  element_count(name, tensor.shape);  // refuses an absurd shape, whatever the type
+  if (tensor.type) require_whole_tensor(name, tensor);
   return tensor;
 }
 
 }  // namespace
 
 size_t safetensors_header_bytes(std::string_view start) {
-  uint64_t json_bytes = 0;
-  if (start.size() <= sizeof json_bytes || start[sizeof json_bytes] != '{') {
+  if (start.size() <= sizeof(uint64_t) || start[sizeof(uint64_t)] != '{') {
     fail(ErrorKind::kCorrupt, "expected a safetensors file, but {}",
          start.empty() ? "it is empty" : "it has no header");
   }
-  std::memcpy(&json_bytes, start.data(), sizeof json_bytes);
+  const auto json_bytes = load_item<uint64_t>(start);
   if (json_bytes > kMaxSafetensorsHeaderBytes) {
     fail(ErrorKind::kLimit, "the header claims {} bytes; the limit is {}", json_bytes,
          kMaxSafetensorsHeaderBytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
@@ -33,12 +34,24 @@ struct StoredTensor {
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
 
+// One of an array of T in a file's bytes, which need not be aligned.
+template <class T>
+T load_item(std::string_view bytes, size_t index = 0) {
+  T value;
+  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
+
 // The product of `shape`. Raises kCorrupt, naming the tensor, if that is absurdly large.
 size_t element_count(std::string_view name, const std::vector<size_t>& shape);
 
 // The tensor's part of a file's `data`. Raises kCorrupt if the file is too short for it.
 std::string_view tensor_bytes(std::string_view name, std::string_view data, size_t offset,
                               size_t size);
+
+// Raises kCorrupt unless the tensor has as many bytes as its type and shape call for. A type that
+// Lockstep cannot run is taken to have one byte for each element.
+void require_whole_tensor(std::string_view name, const StoredTensor& tensor);
 
 // Raises kCorrupt if two tensors of one file share bytes.
 void refuse_overlaps(const TensorMap& tensors);
