@@ -2,14 +2,13 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/encoding/utf8.h"
 #include "base/error.h"
 #include "base/platform/system.h"
 #include "text/jinja/builtins/builtin.h"
 #include "text/jinja/builtins/time_format.h"
 #include "text/jinja/values/access.h"
 #include "text/jinja/values/printing.h"
-#include "text/jinja/values/string_algorithms.h"
-#include "text/jinja/values/unicode.h"
 
 namespace lockstep::jinja {
 namespace {

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <optional>
 
+#include "base/encoding/utf8.h"
 #include "base/error.h"
 #include "text/jinja/builtins/builtin.h"
 #include "text/jinja/values/printing.h"
 #include "text/jinja/values/string_algorithms.h"
-#include "text/jinja/values/unicode.h"
 
 namespace lockstep::jinja {
 namespace {
@@ -25,9 +25,7 @@ struct Field {
   char type = 0;
 };
 
-[[noreturn]] void fail_field(std::string_view spelling) {
-  fail(ErrorKind::kUnsupported, "the format {} is not supported", excerpt(spelling));
-}
+[[noreturn]] void fail_field(std::string_view spelling) { fail_unknown("format", spelling); }
 
 // Removes and returns the first character of `rest` if it is one of `choices`, or else gives 0.
 char take(std::string_view& rest, std::string_view choices) {

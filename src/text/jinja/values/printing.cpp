@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "text/jinja/values/access.h"
 #include "text/jinja/values/operators.h"
 #include "text/jinja/values/string_algorithms.h"
 #include "text/jinja/values/unicode.h"
@@ -176,12 +177,9 @@ class JsonWriter {
   }
 
   void write_dict(const Dict& dict, size_t level) {
+    Budget& budget = out_.charge().budget();
     std::vector<size_t> order;
-    if (style_.sort_keys) {
-      List keys(out_.charge().budget());
-      for (const Dict::Entry& entry : dict) keys.push(entry.key);
-      order = sorted_order(out_.charge().budget(), keys, false);
-    }
+    if (style_.sort_keys) order = sorted_order(budget, dict_view(budget, dict, Kind::kKeys), false);
     out_.append("{");
     for (size_t i = 0; i < dict.size(); ++i) {
       const Dict::Entry& entry = dict.begin()[style_.sort_keys ? order[i] : i];

@@ -5,20 +5,17 @@
 namespace lockstep::jinja {
 
 Origin Text::origin_at(size_t offset) const {
-  const size_t index = first_range_ending_after(offset);
-  const bool literal = index < marked_.literal.size() && marked_.literal[index].begin <= offset;
-  return literal ? Origin::kLiteral : Origin::kTemplate;
+  const std::span<const ByteRange> ranges = ranges_ending_after(offset);
+  return !ranges.empty() && ranges.front().begin <= offset ? Origin::kLiteral : Origin::kTemplate;
 }
 
 void Text::append(const Text& source, size_t begin, size_t end) {
   const size_t start = size();
   append(source.bytes().substr(begin, end - begin));
   if (begin == end) return;
-  const std::vector<ByteRange>& ranges = source.marked_.literal;
-  for (size_t i = source.first_range_ending_after(begin);
-       i < ranges.size() && ranges[i].begin < end; ++i) {
-    mark(start + std::max(ranges[i].begin, begin) - begin,
-         start + std::min(ranges[i].end, end) - begin);
+  for (const ByteRange range : source.ranges_ending_after(begin)) {
+    if (range.begin >= end) break;
+    mark(start + std::max(range.begin, begin) - begin, start + std::min(range.end, end) - begin);
   }
 }
 
@@ -50,10 +47,9 @@ void Text::mark(size_t begin, size_t end) {
   marked_.literal.push_back({begin, end});
 }
 
-size_t Text::first_range_ending_after(size_t offset) const {
-  const auto found = std::partition_point(marked_.literal.begin(), marked_.literal.end(),
-                                          [&](ByteRange range) { return range.end <= offset; });
-  return found - marked_.literal.begin();
+std::span<const ByteRange> Text::ranges_ending_after(size_t offset) const {
+  const auto first = std::ranges::upper_bound(marked_.literal, offset, {}, &ByteRange::end);
+  return {first, marked_.literal.end()};
 }
 
 }  // namespace lockstep::jinja

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -32,7 +33,7 @@ class Text {
 
  private:
   void mark(size_t begin, size_t end);
-  [[nodiscard]] size_t first_range_ending_after(size_t offset) const;
+  [[nodiscard]] std::span<const ByteRange> ranges_ending_after(size_t offset) const;
 
   Charge charge_;
   MarkedText marked_;
