@@ -59,15 +59,13 @@ std::optional<ChatTemplate> ChatTemplate::compile(TemplateSources sources,
     if (override_source->empty()) fail(ErrorKind::kInvalidArgument, "the chat template is empty");
     sources.standard = std::move(override_source);
   }
+  const auto parse_if_any = [](std::string_view name, const std::optional<std::string>& source) {
+    if (!source || source->empty()) return std::optional<jinja::Template>();
+    return with_subject(name, [&] { return std::optional(jinja::Template(*source)); });
+  };
   auto compiled = std::make_shared<Compiled>();
-  if (sources.standard && !sources.standard->empty()) {
-    compiled->standard =
-        with_subject("chat template", [&] { return jinja::Template(*sources.standard); });
-  }
-  if (sources.tool_use && !sources.tool_use->empty()) {
-    compiled->tool_use = with_subject("chat template 'tool_use'",
-                                      [&] { return jinja::Template(*sources.tool_use); });
-  }
+  compiled->standard = parse_if_any("chat template", sources.standard);
+  compiled->tool_use = parse_if_any("chat template 'tool_use'", sources.tool_use);
   if (!compiled->standard && !compiled->tool_use) return std::nullopt;
   compiled->special_tokens = std::move(sources.special_tokens);
   compiled->source = sources.standard.value_or("") + '\n' + sources.tool_use.value_or("");

@@ -41,8 +41,7 @@ void require_objects(std::string_view name, const Value& list) {
 }
 
 bool is_standard_role(const Value& role) {
-  return role.is(Kind::kString) && std::find(kStandardRoles.begin(), kStandardRoles.end(),
-                                             role.as_bytes()) != kStandardRoles.end();
+  return role.is(Kind::kString) && std::ranges::count(kStandardRoles, role.as_bytes()) > 0;
 }
 
 const Value* find_reasoning(const Dict& message) {

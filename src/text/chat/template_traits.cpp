@@ -166,11 +166,9 @@ void probe_calls(const SampleRenderer& renderer, TemplateTraits& traits) {
     return renderer.shows({user, sample_calls(1), not_required(result)}) ||
            renderer.shows({user, sample_calls(1)});
   };
-  const bool takes_objects = shows_call(false);
-  const bool as_text = !takes_objects && shows_call(true);
+  traits.shows_calls = shows_call(false) || shows_call(true);
+  if (!traits.shows_calls) traits.takes_arguments_as_text = false;
   const SampleMessage call = not_required(sample_calls(1));
-  traits.takes_arguments_as_text = as_text;
-  traits.shows_calls = takes_objects || as_text;
   traits.shows_results = renderer.shows({user, call, result});
   traits.shows_user_after_result = renderer.shows({user, call, result, sample_text("user", 2)});
   SampleMessage nameless = result;

@@ -19,12 +19,7 @@ bool fits_in_message(const Literal& value, size_t depth = 5) {
     const auto fits = [&](const Literal& item) { return fits_in_message(item, depth + 1); };
     return depth < kMaxJsonDepth && std::ranges::all_of(value.items, fits);
   }
-  try {
-    parse_json(value.text);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+  return Json::accept(value.text);
 }
 
 ToolCall read_call(Literal& call) {
