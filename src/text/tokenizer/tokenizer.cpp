@@ -28,7 +28,8 @@ void check_text(std::string_view text) {
   }
 }
 
-void check_literal_ranges(const MarkedText& text) {
+void check_marked_text(const MarkedText& text) {
+  check_text(text.text);
   size_t previous_end = 0;
   for (const auto [begin, end] : text.literal) {
     if (begin < previous_end || begin >= end || end > text.text.size()) {
@@ -237,20 +238,17 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, TokenLimit limit) 
 }
 
 std::vector<TokenId> Tokenizer::encode(const MarkedText& text, TokenLimit limit) const {
-  check_text(text.text);
-  check_literal_ranges(text);
+  check_marked_text(text);
   return TextEncoder(*parts_, limit).encode(text);
 }
 
 std::vector<TokenId> Tokenizer::encode_start(const MarkedText& text, size_t count) const {
-  check_text(text.text);
-  check_literal_ranges(text);
+  check_marked_text(text);
   return TextEncoder(*parts_, {}).encode_start(text, count);
 }
 
 void Tokenizer::check_start(const MarkedText& start, size_t max_tokens) const {
-  check_text(start.text);
-  check_literal_ranges(start);
+  check_marked_text(start);
   TextEncoder(*parts_, {max_tokens}).encode_settled(start);
 }
 

@@ -37,17 +37,17 @@ bool is_padding(std::string_view spelling) {
 
 class GgufReader {
  public:
-  explicit GgufReader(const Metadata& metadata) : metadata_(metadata) {}
+  explicit GgufReader(const Metadata& metadata)
+      : metadata_(metadata), model_(metadata.text(tokenizer_key("model"))) {}
 
   TokenizerParts read() {
-    const std::optional<std::string_view> model = metadata_.text(tokenizer_key("model"));
-    if (!model) fail_missing("model");
-    if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert" &&
-        model != "t5") {
+    if (!model_) fail_missing("model");
+    if (model_ != "gpt2" && model_ != "llama" && model_ != "gemma4" && model_ != "bert" &&
+        model_ != "t5") {
       fail(ErrorKind::kUnsupported,
            "the tokenizer model {} is not supported; only 'gpt2', 'llama', 'gemma4', 'bert' and "
            "'t5' are",
-           excerpt(*model));
+           excerpt(*model_));
     }
     read_vocabulary();
     parts_.bos = read_token("bos_token_id");
@@ -56,14 +56,14 @@ class GgufReader {
       if (const auto token = read_token(name)) parts_.end_of_turn.push_back(*token);
     }
     read_further_ends();
-    if (model == "bert") {
+    if (model_ == "bert") {
       read_gguf_word_piece(metadata_, first_unknown_, parts_);
       normalize_plain_tokens();
-    } else if (model == "t5") {
+    } else if (model_ == "t5") {
       read_gguf_unigram(metadata_, first_unknown_, parts_);
-    } else if (model == "llama") {
+    } else if (model_ == "llama") {
       read_sentencepiece();
-    } else if (is_gemma4()) {
+    } else if (model_ == "gemma4") {
       read_marked_merges();
       // Early files say that the model needs no start token, but it writes nonsense without one.
       if (parts_.bos) parts_.prompt_prefix = {*parts_.bos};
@@ -88,29 +88,24 @@ class GgufReader {
 
   BpeModel& bpe() { return std::get<BpeModel>(parts_.model); }
 
-  [[nodiscard]] bool is_gemma4() const {
-    return metadata_.has_text(tokenizer_key("model"), "gemma4");
-  }
-
   [[nodiscard]] int64_t corrected_type(std::string_view spelling, int64_t type) const {
     if (type != kUserDefined) return type;
     if (is_padding(spelling)) return kUnused;
     // llama.cpp retypes Gemma 4's markers of calls and channels, so that it prints them. They are
     // special in tokenizer.json, which keeps a message from spelling them.
     const bool is_marker = spelling.starts_with("<|") || spelling.ends_with("|>");
-    return is_marker && is_gemma4() ? kControl : kUserDefined;
+    return is_marker && model_ == "gemma4" ? kControl : kUserDefined;
   }
 
   // GGUF does not record which tokens take in the white space beside them, and Phi's do.
-  void restore_stripping(std::vector<AddedToken>& added) const {
+  void restore_stripping() {
     const bool is_phi = metadata_.has_text("general.architecture", "phi3");
-    const bool is_byte_level = metadata_.has_text(tokenizer_key("model"), "gpt2");
     // Phi-3 is also published under Llama's architecture.
-    const bool is_phi3 =
-        !is_byte_level && (is_phi || parts_.vocabulary.find("<|placeholder1|>") == token_at(32002));
+    const bool is_phi3 = model_ != "gpt2" &&
+                         (is_phi || parts_.vocabulary.find("<|placeholder1|>") == token_at(32002));
     const bool is_large_phi4 = is_phi && parts_.vocabulary.find("<|im_sep|>") == token_at(100266);
     const bool is_small_phi4 = is_phi && parts_.vocabulary.find("<|user|>") == token_at(200021);
-    for (AddedToken& token : added) {
+    for (AddedToken& token : added_) {
       const std::string& spelling = token.spelling;
       const bool is_inherited = spelling == "<unk>" || spelling == "<s>" ||
                                 spelling == "<|endoftext|>" || spelling == "<|endofprompt|>";
@@ -125,11 +120,10 @@ class GgufReader {
     if (spellings.empty()) fail_missing("tokens");
     if (!types.empty()) check_list_length("token_type", types.size(), spellings.size());
 
-    const bool is_word_piece = metadata_.has_text(tokenizer_key("model"), "bert");
     std::string respelt;
     for (size_t index = 0; index < spellings.size(); ++index) {
       std::string_view spelling = spellings[index];
-      if (is_word_piece &&
+      if (model_ == "bert" &&
           (types.empty() || (types[index] != kControl && types[index] != kUnknown)))
         spelling = respelt = word_piece_spelling(spelling);
       const int64_t type = types.empty() ? kNormal : corrected_type(spelling, types[index]);
@@ -152,7 +146,7 @@ class GgufReader {
       if (type == kUnknown) first_unknown_ = first_unknown_.value_or(token);
     }
     parts_.vocabulary.build_index();
-    restore_stripping(added_);
+    restore_stripping();
   }
 
   // In tokenizer.json, added tokens that are not special match the normalised text by default.
@@ -270,6 +264,7 @@ class GgufReader {
   }
 
   const Metadata& metadata_;
+  std::optional<std::string_view> model_;  // the kind of tokenizer
   TokenizerParts parts_;
   std::vector<AddedToken> added_;
   std::optional<TokenId> first_unknown_;

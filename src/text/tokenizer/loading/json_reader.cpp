@@ -14,9 +14,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view kTokenizerFile = "tokenizer.json";
-constexpr std::string_view kWordListFile = "vocab.txt";
-constexpr std::string_view kAddedTokensFile = "added_tokens.json";
 constexpr std::string_view kConfigFile = "tokenizer_config.json";
 constexpr std::string_view kSpecialTokensFile = "special_tokens_map.json";
 
@@ -140,8 +137,8 @@ class JsonReader {
 TokenizerParts read_json_tokenizer(const TokenizerFiles& files) {
   const JsonField config = parse_settings(kConfigFile, files.config);
   const JsonField special_tokens = parse_settings(kSpecialTokensFile, files.special_tokens_map);
-  const JsonField added_tokens = parse_settings(kAddedTokensFile, files.added_tokens);
-  const std::string_view file = files.is_word_list ? kWordListFile : kTokenizerFile;
+  const JsonField added_tokens = parse_settings("added_tokens.json", files.added_tokens);
+  const std::string_view file = files.is_word_list ? "vocab.txt" : "tokenizer.json";
   JsonDocument document = with_subject(file, [&] {
     return files.is_word_list
                ? document_of_word_list(files.tokenizer, config, special_tokens, added_tokens)

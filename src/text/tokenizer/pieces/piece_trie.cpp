@@ -16,8 +16,7 @@ PieceTrie::PieceTrie(const Vocabulary& vocabulary) : labels_(1, '\0') {
     if (vocabulary.kind(token_at(index)) != TokenKind::kAbsent)
       sorted.push_back({vocabulary.spelling(token_at(index)), index});
   }
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [](const Spelt& a, const Spelt& b) { return a.spelling < b.spelling; });
+  std::ranges::stable_sort(sorted, {}, &Spelt::spelling);
 
   // Each node of a level stands for the tokens that share their first `depth` bytes.
   std::vector<std::span<const Spelt>> level = {sorted};

@@ -32,8 +32,7 @@ void check_added_token(const AddedToken& added, size_t earlier_count) {
 AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& added) { return added.spelling.empty(); });
   for (const AddedToken& added : tokens_) first_bytes_.set(byte_at(added.spelling, 0));
-  std::stable_sort(tokens_.begin(), tokens_.end(),
-                   [](const auto& a, const auto& b) { return a.spelling < b.spelling; });
+  std::ranges::stable_sort(tokens_, {}, &AddedToken::spelling);
   const auto is_alike = [](const auto& a, const auto& b) { return a.spelling == b.spelling; };
   tokens_.erase(std::unique(tokens_.begin(), tokens_.end(), is_alike), tokens_.end());
 }
@@ -56,10 +55,9 @@ const AddedToken* AddedTokens::longest_at(const MarkedText& text, size_t offset)
   auto last = tokens_.end();
   for (size_t depth = 0; first != last && offset + depth < text.text.size(); ++depth) {
     const uint8_t byte = byte_at(text.text, offset + depth);
-    first = std::partition_point(
-        first, last, [&](const auto& added) { return byte_at(added.spelling, depth) < byte; });
-    last = std::partition_point(
-        first, last, [&](const auto& added) { return byte_at(added.spelling, depth) == byte; });
+    const auto byte_of = [&](const AddedToken& added) { return byte_at(added.spelling, depth); };
+    first = std::ranges::lower_bound(first, last, byte, {}, byte_of);
+    last = std::ranges::upper_bound(first, last, byte, {}, byte_of);
     if (first != last && first->spelling.size() == depth + 1) {
       if (!first->special || !overlaps_literal(text, {offset, offset + depth + 1})) {
         longest = &*first;

@@ -14,33 +14,29 @@ namespace {
 // Nothing for a character that stays as it is.
 using Rewritten = std::optional<std::string>;
 
-utf8proc_category_t category_of(char32_t code) {
-  return utf8proc_category(static_cast<utf8proc_int32_t>(code));
-}
-
 Rewritten lowercase_character(char32_t code) {
   constexpr char32_t kDottedCapitalI = 0x130;  // the one capital that becomes two characters
   if (code < 0x80 && (code < 'A' || code > 'Z')) return std::nullopt;
   if (code == kDottedCapitalI) return "i\u0307";
-  const auto lower = static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
+  const auto lower = static_cast<char32_t>(utf8proc_tolower(code));
   return lower == code ? Rewritten() : to_utf8(lower);
 }
 
 Rewritten drop_mark(char32_t code) {
   if (code < 0x80) return std::nullopt;
-  const utf8proc_category_t category = category_of(code);
+  const utf8proc_category_t category = utf8proc_category(code);
   const bool is_mark = category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME;
   return is_mark ? "" : Rewritten();
 }
 
 Rewritten drop_nonspacing_mark(char32_t code) {
-  return code >= 0x80 && category_of(code) == UTF8PROC_CATEGORY_MN ? "" : Rewritten();
+  return code >= 0x80 && utf8proc_category(code) == UTF8PROC_CATEGORY_MN ? "" : Rewritten();
 }
 
 Rewritten clean_as_bert(char32_t code) {
   if (code >= ' ' && code <= '~') return std::nullopt;
   if (code == '\t' || code == '\n' || code == '\r') return " ";
-  const utf8proc_category_t category = category_of(code);
+  const utf8proc_category_t category = utf8proc_category(code);
   if (category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
       category == UTF8PROC_CATEGORY_CO || code == 0xFFFD) {
     return "";
@@ -91,7 +87,7 @@ void rewrite_characters(std::string_view text, PassageWriter& out) {
 
 }  // namespace
 
-void apply_character_rule(CharacterRule rule, std::string_view text, PassageWriter& out) {
+void rewrite(CharacterRule rule, std::string_view text, PassageWriter& out) {
   switch (rule) {
     case CharacterRule::kLowercase:
       return rewrite_characters<lowercase_character>(text, out);

@@ -16,6 +16,6 @@ enum class CharacterRule {
   kNmtCleanup,           // the same as BERT's, with SentencePiece's own lists
 };
 
-void apply_character_rule(CharacterRule rule, std::string_view text, PassageWriter& out);
+void rewrite(CharacterRule rule, std::string_view text, PassageWriter& out);
 
 }  // namespace lockstep

@@ -113,7 +113,7 @@ size_t skip_undecomposable(std::string_view text, size_t offset, utf8proc_option
 
 constexpr size_t kMaxGrowth = 16;  // NFKD makes UTF-8 up to 11 times longer
 
-void write(NormalForm form, std::string_view text, PassageWriter& out) {
+void rewrite(NormalForm form, std::string_view text, PassageWriter& out) {
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE |
                                                       (form.compatibility ? UTF8PROC_COMPAT : 0));
   Composer composer(form.composed, out);
@@ -141,20 +141,16 @@ void write(NormalForm form, std::string_view text, PassageWriter& out) {
   composer.flush();
 }
 
-void write(CharacterRule rule, std::string_view text, PassageWriter& out) {
-  apply_character_rule(rule, text, out);
-}
-
-void write(const CharacterMap& map, std::string_view text, PassageWriter& out) {
+void rewrite(const CharacterMap& map, std::string_view text, PassageWriter& out) {
   map.rewrite(text, out);
 }
 
-void write(Normalizer::Strip strip, std::string_view text, PassageWriter& out) {
+void rewrite(Normalizer::Strip strip, std::string_view text, PassageWriter& out) {
   out.copy({strip.left ? skip_spaces(text, 0) : 0,
             strip.right ? skip_spaces_back(text, text.size()) : text.size()});
 }
 
-void write(const Normalizer::Replace& replace, std::string_view text, PassageWriter& out) {
+void rewrite(const Normalizer::Replace& replace, std::string_view text, PassageWriter& out) {
   size_t done = 0;
   replace.pattern.for_each_match(text, [&](ByteRange match) {
     out.copy({done, match.begin});
@@ -164,7 +160,7 @@ void write(const Normalizer::Replace& replace, std::string_view text, PassageWri
   out.copy({done, text.size()});
 }
 
-void write(const Normalizer::Prepend& prepend, std::string_view text, PassageWriter& out) {
+void rewrite(const Normalizer::Prepend& prepend, std::string_view text, PassageWriter& out) {
   if (text.empty()) return;
   out.replace({0, 0}, prepend.prefix);
   out.copy({0, text.size()});
@@ -208,7 +204,7 @@ Passage Normalizer::apply(Passage passage) const {
   const size_t max_bytes = std::min(kMaxGrowth * (passage.text.size() + 4), 3 * kMaxTextBytes + 64);
   for (const Step& step : steps) {
     PassageWriter out(passage, passage.is_first, max_bytes);
-    std::visit([&](const auto& kind) { write(kind, passage.text, out); }, step);
+    std::visit([&](const auto& kind) { rewrite(kind, passage.text, out); }, step);
     const bool was_first = passage.is_first;
     passage = out.finish();
     // `tokenizers` loses track of what a character map removes from the start of a text.

@@ -9,8 +9,7 @@ namespace lockstep {
 namespace {
 
 auto first_ending_after(const std::vector<ByteRange>& ranges, size_t offset) {
-  return std::partition_point(ranges.begin(), ranges.end(),
-                              [&](ByteRange range) { return range.end <= offset; });
+  return std::ranges::upper_bound(ranges, offset, {}, &ByteRange::end);
 }
 
 }  // namespace
