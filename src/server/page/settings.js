@@ -4,18 +4,24 @@
 import { byId, element } from "./dom.js";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Field */
-/** @typedef {{expected: string, parse: (text: string) => number | string | null}} Rule */
+/**
+ * @typedef {{label: string, inputmode: string, expected: string,
+ *   parse: (text: string) => number | string | null}} Rule
+ */
 
 const MAX_COUNT = BigInt("0x7fffffff");
 const MAX_SEED = BigInt("0xffffffffffffffff");
 
 /**
  * Phone keypads in many languages offer only a decimal comma.
+ * @param {string} label
  * @param {number} least
  * @param {number} most
  * @returns {Rule}
  */
-const decimal = (least, most) => ({
+const decimal = (label, least, most) => ({
+  label,
+  inputmode: least < 0 ? "text" : "decimal", // a phone's decimal keypad has no minus sign
   expected: `a number from ${least} to ${most}`,
   parse(text) {
     const value = Number(text.replace(",", "."));
@@ -24,12 +30,15 @@ const decimal = (least, most) => ({
 });
 
 /**
+ * @param {string} label
  * @param {number} least
  * @param {bigint} most
  * @param {(value: bigint) => number | string} convert
  * @returns {Rule}
  */
-const whole = (least, most, convert) => ({
+const whole = (label, least, most, convert) => ({
+  label,
+  inputmode: "numeric",
   expected: `a whole number from ${least} to ${most}`,
   parse(text) {
     const value = /^\d+$/.test(text) ? BigInt(text) : null;
@@ -42,27 +51,34 @@ const whole = (least, most, convert) => ({
  * @type {Record<string, Rule>}
  */
 const RULES = {
-  temperature: decimal(0, 100),
-  top_p: decimal(0, 1),
-  top_k: whole(0, MAX_COUNT, Number),
-  min_p: decimal(0, 1),
-  repetition_penalty: decimal(0.01, 100),
-  presence_penalty: decimal(-100, 100),
-  frequency_penalty: decimal(-100, 100),
-  max_completion_tokens: whole(1, MAX_COUNT, Number),
-  seed: whole(0, MAX_SEED, String),
+  temperature: decimal("Temperature", 0, 100),
+  top_p: decimal("Top-p", 0, 1),
+  top_k: whole("Top-k", 0, MAX_COUNT, Number),
+  min_p: decimal("Min-p", 0, 1),
+  repetition_penalty: decimal("Repetition penalty", 0.01, 100),
+  presence_penalty: decimal("Presence penalty", -100, 100),
+  frequency_penalty: decimal("Frequency penalty", -100, 100),
+  max_completion_tokens: whole("Max tokens", 1, MAX_COUNT, Number),
+  seed: whole("Seed", 0, MAX_SEED, String),
 };
 
 /** A field that holds a number, with the message under it. */
 class NumberField {
   /** @param {string} name */
   constructor(name) {
+    const { label, inputmode } = RULES[name];
+    const isSeed = name === "seed";
     this.name = name;
-    this.input = byId(name, HTMLInputElement);
-    this.blank = this.input.placeholder;
+    this.blank = isSeed ? "Random" : "Default";
     this.problem = element("p", { id: `${name}-problem`, class: "problem", "aria-live": "polite" });
-    this.input.after(this.problem);
-    this.input.setAttribute("aria-describedby", this.problem.id);
+    this.input = element("input", {
+      id: name, inputmode, placeholder: this.blank, autocomplete: "off",
+      "aria-describedby": this.problem.id,
+    });
+    const parts = [element("label", { for: name }, [label]), this.input, this.problem];
+    const reasoning = byId("reasoning-field", HTMLElement);
+    if (isSeed) reasoning.after(element("div", { class: "field wide" }, parts));
+    else reasoning.before(element("div", { class: "field" }, parts));
     this.input.addEventListener("input", () => this.read());
   }
 
@@ -83,10 +99,9 @@ class NumberField {
 
   /** Its value: undefined if it is blank, and null, with a message shown, if it is invalid. */
   read() {
-    const { expected, parse } = RULES[this.name];
+    const { label, expected, parse } = RULES[this.name];
     const text = this.input.value.trim();
     const value = text === "" ? undefined : parse(text);
-    const label = this.input.labels?.[0].textContent;
     const message = value === null ? `${label} must be ${expected}.` : "";
     if (this.problem.textContent !== message) this.problem.textContent = message;
     this.input.setAttribute("aria-invalid", String(value === null));
