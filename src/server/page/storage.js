@@ -7,17 +7,26 @@ const PREFIX = "lockstep.";
 const API_KEY_NAME = `${PREFIX}api-key`;
 
 /**
+ * What `action` gives, or undefined if it throws.
+ * @template T
+ * @param {() => T} action
+ */
+function attempt(action) {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
+/**
  * What was saved as `name`, still to be checked, or undefined.
  * @param {string} name
  * @returns {any}
  */
 export function load(name) {
-  try {
-    const stored = JSON.parse(localStorage.getItem(PREFIX + name) ?? "null");
-    return stored?.version === VERSION ? stored.value : undefined;
-  } catch {
-    return undefined;
-  }
+  const stored = attempt(() => JSON.parse(localStorage.getItem(PREFIX + name) ?? "null"));
+  return stored?.version === VERSION ? stored.value : undefined;
 }
 
 /**
@@ -36,39 +45,24 @@ export function save(name, value) {
 
 /** @param {string} name */
 export function forget(name) {
-  try {
-    localStorage.removeItem(PREFIX + name);
-  } catch {
-    // Storage that is switched off has nothing to forget.
-  }
+  attempt(() => localStorage.removeItem(PREFIX + name));
 }
 
 /** @param {string} start */
 export function namesStartingWith(start) {
-  try {
-    const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX + start));
-    return keys.map((key) => key.slice(PREFIX.length));
-  } catch {
-    return [];
-  }
+  const keys = attempt(() => Object.keys(localStorage)) ?? [];
+  const found = keys.filter((key) => key.startsWith(PREFIX + start));
+  return found.map((key) => key.slice(PREFIX.length));
 }
 
 export function loadApiKey() {
-  try {
-    return sessionStorage.getItem(API_KEY_NAME) ?? "";
-  } catch {
-    return "";
-  }
+  return attempt(() => sessionStorage.getItem(API_KEY_NAME)) ?? "";
 }
 
 /**
- * Keeps the key until the tab is closed.
+ * Keeps the key until the tab is closed. Without storage, it lasts until the next reload.
  * @param {string} key
  */
 export function saveApiKey(key) {
-  try {
-    sessionStorage.setItem(API_KEY_NAME, key);
-  } catch {
-    // The key then lasts until the next reload.
-  }
+  attempt(() => sessionStorage.setItem(API_KEY_NAME, key));
 }
