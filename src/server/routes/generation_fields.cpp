@@ -119,6 +119,17 @@ void refuse_unsupported_fields(const JsonField& body) {
   }
 }
 
+// The JSON Schema that an OpenAI-style format asks for; empty for free text.
+std::string schema_of_format(const JsonField& format) {
+  if (!format) return {};
+  const std::string type = format["type"].text();
+  const JsonField schema = format["json_schema"]["schema"].otherwise(format["schema"]);
+  if (type == "text") return {};
+  if (type == "json_object") return schema ? schema.json() : R"({"type": "object"})";
+  if (type != "json_schema") format["type"].reject("text, json_object or json_schema");
+  return schema.json();
+}
+
 }  // namespace
 
 Request read_settings(const JsonField& body, const JsonField& length,
@@ -187,16 +198,6 @@ JsonField without_member(const JsonField& body, const std::string& name) {
   Json rest = body.value();
   rest.erase(name);
   return JsonField(std::move(rest));
-}
-
-std::string schema_of_format(const JsonField& format) {
-  if (!format) return {};
-  const std::string type = format["type"].text();
-  const JsonField schema = format["json_schema"]["schema"].otherwise(format["schema"]);
-  if (type == "text") return {};
-  if (type == "json_object") return schema ? schema.json() : R"({"type": "object"})";
-  if (type != "json_schema") format["type"].reject("text, json_object or json_schema");
-  return schema.json();
 }
 
 void read_format(const JsonField& format, ReplyOptions& reply) {

@@ -20,8 +20,6 @@ Submission make_single_submission(const Call& call, Request prompt, const JsonFi
 // For a route that deals with a field which the others refuse.
 JsonField without_member(const JsonField& body, const std::string& name);
 
-// The JSON Schema that an OpenAI-style format asks for; empty for free text.
-std::string schema_of_format(const JsonField& format);
 // Sets the answer's schema, and relaxes it unless the format is `strict`.
 void read_format(const JsonField& format, ReplyOptions& reply);
 

@@ -1,6 +1,6 @@
 #include "server/routes/openai_common.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/json_value.h"
 
@@ -10,11 +10,9 @@ namespace {
 // The members of one entry, without its braces.
 std::string logprob_members(const Engine& engine, TokenId token, float logprob) {
   const std::string text = engine.token_bytes(token);
-  std::string bytes;
-  for (const char byte : text)
-    bytes.append(bytes.empty() ? "" : ", ").append(std::to_string(static_cast<uint8_t>(byte)));
+  const std::span bytes(reinterpret_cast<const uint8_t*>(text.data()), text.size());
   return fmt::format(R"("id": {}, "token": {}, "logprob": {}, "bytes": [{}])", index_of(token),
-                     json_string(text), spaced_json(logprob), bytes);
+                     json_string(text), spaced_json(logprob), fmt::join(bytes, ", "));
 }
 
 }  // namespace

@@ -70,34 +70,6 @@ void read_input_item(const JsonField& item, Conversation& conversation) {
   }
 }
 
-Conversation read_response_input(const Call& call) {
-  const JsonField& body = call.body;
-  Conversation conversation(call);
-  const std::string instructions = body["instructions"].text_or("");
-  if (!instructions.empty()) conversation.add("system").text = instructions;
-  const JsonField input = body["input"];
-  if (input.is_text()) {
-    conversation.add("user").text = input.text();
-  } else {
-    if (!input.is_list() || (input.is_among("[[]]") && instructions.empty()))
-      input.reject("a string or a list of items");
-    for (const JsonField& item : input.items()) read_input_item(item, conversation);
-  }
-  conversation.choose_tools(body["tool_choice"], body["parallel_tool_calls"]);
-  read_format(body["text"]["format"], conversation.reply);
-  return conversation;
-}
-
-// The question can be judged only once it is known whether any tool is left to offer.
-OfferedTools offer_tools_and_check_question(const Call& call, Conversation& conversation) {
-  const JsonField& body = call.body;
-  OfferedTools tools = offer_response_tools(body, conversation);
-  if (conversation.has_tools() || !body["input"].is_list()) return tools;
-  const std::vector<JsonField> items = body["input"].items();
-  if (!items.empty()) require_readable_question(items.back(), call.dispatcher.engine());
-  return tools;
-}
-
 void refuse_stored_state(const JsonField& body) {
   for (const std::string_view name : {"previous_response_id", "conversation", "prompt"}) {
     if (body[name]) body[name].refuse("Lockstep stores nothing; send the whole conversation");
@@ -106,37 +78,57 @@ void refuse_stored_state(const JsonField& body) {
     body["background"].refuse("Lockstep stores nothing; wait for the response, or stream it");
 }
 
+struct ResponseRequest {
+  Conversation conversation;
+  OfferedTools tools;
+};
+
+ResponseRequest read_response_request(const Call& call) {
+  const JsonField& body = call.body;
+  refuse_stored_state(body);
+  Conversation conversation(call);
+  const std::string instructions = body["instructions"].text_or("");
+  if (!instructions.empty()) conversation.add("system").text = instructions;
+  const JsonField input = body["input"];
+  const std::vector<JsonField> items = input.is_list() ? input.items() : std::vector<JsonField>();
+  if (input.is_text()) {
+    conversation.add("user").text = input.text();
+  } else if (!input.is_list() || (items.empty() && instructions.empty())) {
+    input.reject("a string or a list of items");
+  }
+  for (const JsonField& item : items) read_input_item(item, conversation);
+  conversation.choose_tools(body["tool_choice"], body["parallel_tool_calls"]);
+  read_format(body["text"]["format"], conversation.reply);
+  OfferedTools tools = offer_response_tools(body, conversation);
+  // The question can be judged only once it is known whether any tool is left to offer.
+  if (!conversation.has_tools() && !items.empty())
+    require_readable_question(items.back(), call.dispatcher.engine());
+  return {std::move(conversation), std::move(tools)};
+}
+
 }  // namespace
 
-Conversation read_response(const Call& call) {
-  refuse_stored_state(call.body);
-  Conversation conversation = read_response_input(call);
-  offer_tools_and_check_question(call, conversation);
-  return conversation;
-}
+Conversation read_response(const Call& call) { return read_response_request(call).conversation; }
 
 http::Response responses(const Call& call) {
   const JsonField& body = call.body;
-  refuse_stored_state(body);
-  Conversation conversation = read_response_input(call);
-  OfferedTools tools = offer_tools_and_check_question(call, conversation);
+  auto [conversation, tools] = read_response_request(call);
   Request request = conversation.take_request();
-  request.top_logprobs = body["top_logprobs"].whole(0, kMaxTopLogprobs);
-  bool has_logprobs = request.top_logprobs > 0;
+  const size_t top = body["top_logprobs"].whole(0, kMaxTopLogprobs).value_or(0);
+  bool has_logprobs = top > 0;
   for (const JsonField& item : body["include"].items())
     has_logprobs |= item.text() == "message.output_text.logprobs";
-  request.top_logprobs = has_logprobs ? request.top_logprobs.value_or(0) : std::optional<size_t>();
+  if (has_logprobs) request.top_logprobs = top;
   return call.dispatcher.start(
       make_single_submission(call, std::move(request), body["max_output_tokens"]),
-      std::make_unique<ResponseWriter>(call, std::move(tools)), call.request);
+      make_response_writer(call, std::move(tools)), call.request);
 }
 
 http::Response fail_response(const Call& call, const ApiError& overflow) {
   Submission submission = {.prompts = std::vector<Request>(1),
                            .is_stream = call.body["stream"].flag() == true,
                            .overflow = overflow};
-  return call.dispatcher.start(
-      std::move(submission), std::make_unique<ResponseWriter>(call, OfferedTools()), call.request);
+  return call.dispatcher.start(std::move(submission), make_response_writer(call, {}), call.request);
 }
 
 }  // namespace lockstep::server
