@@ -1,7 +1,6 @@
 // One way in which models write tool calls. Each syntax is one object in one file of syntaxes/.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>

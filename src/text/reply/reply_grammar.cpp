@@ -17,14 +17,7 @@ namespace {
 class ReplyRules {
  public:
   ReplyRules(const ReplyShape& shape, const ReplyOptions& options)
-      : shape_(shape),
-        options_(options),
-        syntax_(shape.syntax),
-        tag_(syntax_ && syntax_->may_follow_text ? syntax_->opening : ""),
-        has_messages_(syntax_ && !syntax_->before_answer.empty()),
-        has_tools_(!shape.tools.empty() && syntax_ != nullptr &&
-                   options.tool_choice != ToolChoice::kNone),
-        is_required_(options.tool_choice == ToolChoice::kRequired) {}
+      : shape_(shape), options_(options) {}
 
   [[nodiscard]] bool is_free() const {
     if (is_required_ || !options_.schema_json.empty()) return false;
@@ -223,11 +216,13 @@ class ReplyRules {
 
   const ReplyShape& shape_;
   const ReplyOptions& options_;
-  const CallSyntax* syntax_;
-  std::string_view tag_;  // begins a call wherever it stands; empty if the syntax has none
-  bool has_messages_;     // the answer and each call are messages, with headers
-  bool has_tools_;
-  bool is_required_;
+  const CallSyntax* syntax_ = shape_.syntax;
+  // It begins a call wherever it stands, and is empty if the syntax has none.
+  std::string_view tag_ = syntax_ && syntax_->may_follow_text ? syntax_->opening : "";
+  // The answer and each call are messages, with headers.
+  bool has_messages_ = syntax_ && !syntax_->before_answer.empty();
+  bool has_tools_ = syntax_ && !shape_.tools.empty() && options_.tool_choice != ToolChoice::kNone;
+  bool is_required_ = options_.tool_choice == ToolChoice::kRequired;
   GrammarBuilder builder_;
   TextRules text_{builder_};
   std::optional<NodeId> any_call_;

@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "lockstep/reply.h"
-#include "text/reply/literals/literal.h"
-#include "text/reply/reply_shape.h"
+#include "text/reply/reading/argument_types.h"
 
 namespace lockstep {
 
@@ -46,8 +45,10 @@ class CallScanner {
                                [&](const Tool& tool) { return tool.name.starts_with(text); });
   }
 
-  // False if a key is repeated, since a client would silently lose one of its values.
-  [[nodiscard]] bool add_call(const Tool& tool, const Literal& arguments) {
+  // Gives the arguments the types that the tool asks for. False if a key is repeated, since a
+  // client would silently lose one of its values.
+  [[nodiscard]] bool add_call(const Tool& tool, Literal arguments) {
+    convert_arguments(tool, arguments);
     if (repeats_a_key(arguments)) return false;
     calls_.push_back({ReplyPart::Kind::kCall, to_json_text(arguments), tool.name});
     return true;
@@ -60,11 +61,6 @@ class CallScanner {
   std::vector<ReplyPart> calls_;
   bool is_exact_ = false;
 };
-
-template <class Scanner>
-std::unique_ptr<CallScanner> make_scanner(std::span<const Tool> tools) {
-  return std::make_unique<Scanner>(tools);
-}
 
 // Reads {"name": f, "arguments": {...}}, which several syntaxes use. `tools` must outlive it.
 std::unique_ptr<CallScanner> make_json_call_scanner(std::span<const Tool> tools);

@@ -100,7 +100,9 @@ class ElementScanner final : public CallScanner {
     return begins_structure(token_) ? Step::kMore : Step::kBroken;
   }
 
-  Step close_call() { return add_call(*tool_, arguments_) ? Step::kDone : Step::kBroken; }
+  Step close_call() {
+    return add_call(*tool_, std::move(arguments_)) ? Step::kDone : Step::kBroken;
+  }
 
   [[nodiscard]] bool begins_structure(std::string_view text) const {
     return form_.before_key.starts_with(text) || form_.call_end.starts_with(text);
@@ -272,11 +274,8 @@ class ElementScanner final : public CallScanner {
     if (is_string_) {
       value = *is_string_ ? Literal::string(std::string(text)) : read_literal(text, Dialect::kJson);
     }
-    Literal argument = Literal::object();
-    argument.add(key_,
-                 value ? std::move(*value) : argument_from_text(*tool_, key_, std::string(text)));
-    if (is_string_) convert_arguments(*tool_, argument);
-    arguments_.items.push_back(std::move(argument.items[0]));
+    if (!value) value = argument_from_text(*tool_, key_, std::string(text));
+    arguments_.add(key_, std::move(*value));
   }
 
   const ElementForm& form_;

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "text/reply/literals/literal_scanner.h"
-#include "text/reply/reading/argument_types.h"
 #include "text/reply/reading/call_scanner.h"
 #include "text/reply/reading/tags.h"
 
@@ -81,8 +80,7 @@ class JsonCallScanner final : public CallScanner {
   Step close() {
     if (tool_ == nullptr) return Step::kBroken;
     Literal arguments = std::move(arguments_).value_or(Literal::object());
-    convert_arguments(*tool_, arguments);
-    return add_call(*tool_, arguments) ? Step::kDone : Step::kBroken;
+    return add_call(*tool_, std::move(arguments)) ? Step::kDone : Step::kBroken;
   }
 
   bool may_have_id_;

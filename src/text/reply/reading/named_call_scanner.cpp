@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "text/reply/literals/literal_scanner.h"
-#include "text/reply/reading/argument_types.h"
 #include "text/reply/reading/tags.h"
 
 namespace lockstep {
@@ -68,8 +67,7 @@ class NamedCallScanner final : public CallScanner {
     if (step != LiteralScanner::Step::kDone) return Step::kBroken;
     Literal arguments = literal_.take();
     if (arguments.type != Literal::Type::kObject) return Step::kBroken;
-    convert_arguments(*tool_, arguments);
-    if (!add_call(*tool_, arguments)) return Step::kBroken;
+    if (!add_call(*tool_, std::move(arguments))) return Step::kBroken;
     return form_.after_arguments.empty() ? Step::kDone : move_to(Place::kBeforeEnd);
   }
 

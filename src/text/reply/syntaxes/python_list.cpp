@@ -3,7 +3,6 @@
 
 #include "text/reply/call_syntax.h"
 #include "text/reply/literals/literal_scanner.h"
-#include "text/reply/reading/argument_types.h"
 #include "text/reply/reading/tagged_reader.h"
 #include "text/reply/reading/tags.h"
 
@@ -77,9 +76,7 @@ class PythonCallScanner final : public CallScanner {
   }
 
   Step close_call() {
-    convert_arguments(*tool_, arguments_);
-    if (!add_call(*tool_, arguments_)) return Step::kBroken;
-    arguments_.items.clear();
+    if (!add_call(*tool_, std::exchange(arguments_, Literal::object()))) return Step::kBroken;
     return move_to(Place::kAfterCall);
   }
 
@@ -92,7 +89,11 @@ class PythonCallScanner final : public CallScanner {
   Literal arguments_ = Literal::object();
 };
 
-constexpr TaggedForm kPythonForm = {kPythonTags, make_scanner<PythonCallScanner>};
+std::unique_ptr<CallScanner> make_python_scanner(std::span<const Tool> tools) {
+  return std::make_unique<PythonCallScanner>(tools);
+}
+
+constexpr TaggedForm kPythonForm = {kPythonTags, make_python_scanner};
 
 bool implies_python_list(std::string_view source, std::string_view prompt) {
   // Models that are given this heading write Python lists, though nothing in the prompt says so.
