@@ -102,7 +102,8 @@ void ValueRules::add_python_words(NodeId from, Types types) {
 }
 
 NodeId ValueRules::typed(const Alternative& alternative, Types type, const Subschema* set) {
-  const Conjunction parts = alternative.parts_for(type);
+  Conjunction parts = alternative.parts;
+  std::erase_if(parts, [&](const Subschema* part) { return (part->constrained & type) == 0; });
   const Types types = alternative.types & type;
   const auto [entry, is_new] = typed_.try_emplace({parts, types, set});
   if (!is_new) return entry->second;
@@ -150,8 +151,7 @@ NodeId ValueRules::string(const Conjunction& parts, const Subschema* set) {
     }
     return builder_.choice(std::move(texts));
   }
-  const Strings allowed = strings(parts);
-  return quoted(allowed, set != nullptr ? Spelling::kComparable : Spelling::kEscaped);
+  return quoted(strings(parts), set != nullptr ? Spelling::kComparable : Spelling::kEscaped);
 }
 
 NodeId ValueRules::quoted(const Strings& strings, Spelling spelling) {

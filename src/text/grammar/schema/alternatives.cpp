@@ -9,12 +9,6 @@ constexpr size_t kProofDepth = 3;
 
 }  // namespace
 
-Conjunction Alternative::parts_for(Types wanted) const {
-  Conjunction result = parts;
-  std::erase_if(result, [&](const Subschema* part) { return (part->constrained & wanted) == 0; });
-  return result;
-}
-
 std::vector<Alternative> Alternatives::of(const Conjunction& schemas, Types types) {
   List list = expanded(schemas, types);
   std::erase_if(list, [](const Alternative& alternative) { return alternative.is_left_out; });
@@ -108,7 +102,7 @@ void Alternatives::check_exclusive(const Alternative& alternative) {
 }
 
 bool Alternatives::is_impossible(const Conjunction& schemas, size_t depth) {
-  return std::ranges::all_of(expanded(schemas, kAnyType), [&](const Alternative& alternative) {
+  return std::ranges::all_of(expanded(schemas), [&](const Alternative& alternative) {
     return is_impossible(alternative, depth);
   });
 }

@@ -20,9 +20,6 @@ struct Alternative {
   Conjunction parts;
   std::vector<Choice> choices;
   bool is_left_out = false;  // since it takes a branch that cannot be enforced
-
-  // The parts that say something about `wanted`.
-  [[nodiscard]] Conjunction parts_for(Types wanted) const;
 };
 
 class Alternatives {

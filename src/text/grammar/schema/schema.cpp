@@ -1,7 +1,6 @@
 #include "text/grammar/schema/schema.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 #include "base/json_field.h"

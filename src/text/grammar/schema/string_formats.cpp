@@ -20,11 +20,9 @@ std::string time_pattern() {
 
 // RFC 3339, appendix A.
 std::string duration_pattern() {
-  const std::string time = "T(#H(#M(#S)?)?|#M(#S)?|#S)";
-  const std::string outline = "P((#Y(#M(#D)?)?|#M(#D)?|#D)(" + time + ")?|" + time + "|#W)";
-  std::string pattern;
-  for (const char c : outline) pattern += c == '#' ? R"(\d{1,9})" : std::string(1, c);
-  return pattern;
+  const std::string_view count = R"(\d{1,9})";
+  const std::string time = fmt::format("T({0}H({0}M({0}S)?)?|{0}M({0}S)?|{0}S)", count);
+  return fmt::format("P(({0}Y({0}M({0}D)?)?|{0}M({0}D)?|{0}D)({1})?|{1}|{0}W)", count, time);
 }
 
 std::string ipv4_pattern() {
@@ -71,9 +69,7 @@ std::string uuid_pattern(std::string_view version, std::string_view variant) {
                      variant);
 }
 
-StringFormat whole(const std::string& pattern, uint32_t max_length = kUnbounded) {
-  return {"^(" + pattern + ")$", max_length};
-}
+StringFormat whole(const std::string& pattern) { return {"^(" + pattern + ")$"}; }
 
 }  // namespace
 
