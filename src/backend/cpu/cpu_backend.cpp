@@ -140,12 +140,12 @@ class CpuBackend final : public HostBackend {
 
   void dispatch(const op::Activate& op) {
     for_rows(op.x.count,
-             [&](size_t row) { activate(kernels_, op.activation, op.x[row], op.x.width); });
+             [&](size_t row) { kernels_.activate(op.activation, op.x[row], op.x.width); });
   }
 
   void dispatch(const op::Gate& op) {
     for_rows(op.x.count, [&](size_t row) {
-      activate(kernels_, op.activation, op.gate[row], op.gate.width);
+      kernels_.activate(op.activation, op.gate[row], op.gate.width);
       if (op.gate.width == op.x.width)
         return kernels_.multiply_by(op.x[row], op.gate[row], op.x.width);
       const size_t part = op.x.width / op.gate.width;
@@ -157,7 +157,7 @@ class CpuBackend final : public HostBackend {
   void dispatch(const op::SoftCap& op) {
     for_rows(op.x.count, [&](size_t row) {
       kernels_.scale(op.x[row], 1.0f / op.cap, op.x.width);
-      kernels_.tanh(op.x[row], op.x.width);
+      kernels_.activate(Activation::kTanh, op.x[row], op.x.width);
       kernels_.scale(op.x[row], op.cap, op.x.width);
     });
   }
@@ -179,7 +179,7 @@ class CpuBackend final : public HostBackend {
     const size_t streams = all / width;
     for_rows(op.streams.count, [&](size_t row) {
       float* terms = op.gates[row];
-      kernels_.sigmoid(terms, all);
+      kernels_.activate(Activation::kSigmoid, terms, all);
       kernels_.multiply_by(terms, op.streams[row], all);
       for (size_t at = width; at < all; at += width) kernels_.add(terms, terms + at, width);
       kernels_.scale(terms, 1.0f / static_cast<float>(streams), width);

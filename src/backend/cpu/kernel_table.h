@@ -120,12 +120,7 @@ struct KernelTable {
   void (*scale)(float* x, float factor, size_t count);
   void (*shift)(float* x, float addend, size_t count);
   void (*exp)(float* x, size_t count);
-  void (*silu)(float* x, size_t count);
-  void (*gelu)(float* x, size_t count);
-  void (*quick_gelu)(float* x, size_t count);
-  void (*erf_gelu)(float* x, size_t count);
-  void (*sigmoid)(float* x, size_t count);
-  void (*tanh)(float* x, size_t count);
+  void (*activate)(Activation activation, float* x, size_t count);
   // NaN stays NaN in these two.
   void (*limit)(float* x, float low, float high, size_t count);
   void (*flush_tiny_state)(float* x, size_t count);

@@ -263,7 +263,7 @@ void MatmulDriver::fill_hidden(const HiddenLayer& layer, size_t groups, const Op
   const size_t filled = multiply(*layer.gate, groups, operand, tile, gates.values);
   if (layer.limit != 0)
     kernels_.limit(gates.values, -std::numeric_limits<float>::infinity(), layer.limit, filled);
-  activate(kernels_, layer.activation, gates.values, filled);
+  kernels_.activate(layer.activation, gates.values, filled);
   if (layer.up != nullptr) {
     TileSums ups;
     multiply(*layer.up, groups, up_operand, tile, ups.values);

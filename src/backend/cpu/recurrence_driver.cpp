@@ -84,7 +84,7 @@ void run_convolution(const KernelTable& kernels, ThreadPool& pool, const op::Con
           history(convolution, span, op.input, row - span.first_row + tap * convolution.dilation);
     kernels.convolve(taps, convolution.weights, convolution.taps, channels, op.output[row]);
     if (convolution.bias != nullptr) kernels.add(op.output[row], convolution.bias, channels);
-    activate(kernels, convolution.activation, op.output[row], channels);
+    kernels.activate(convolution.activation, op.output[row], channels);
   });
   for (const SpanView& span : op.spans) {
     for (size_t i = 0; span.certain_rows() > 0 && i < convolution.kept(); ++i) {

@@ -47,7 +47,7 @@ void route(const KernelTable& kernels, const Routing& routing, std::span<float> 
     std::fill_n(weights, routing.used, kNotANumber);
     return;
   }
-  if (routing.by_sigmoid) kernels.sigmoid(logits.data(), experts);
+  if (routing.by_sigmoid) kernels.activate(Activation::kSigmoid, logits.data(), experts);
   float scores[kMaxExperts];
   std::copy(logits.begin(), logits.end(), scores);
   if (routing.bias != nullptr) kernels.add(scores, routing.bias, experts);

@@ -24,28 +24,6 @@ inline const SpanView& span_of_row(std::span<const SpanView> spans, size_t row) 
   });
 }
 
-inline void activate(const KernelTable& kernels, Activation activation, float* x, size_t count) {
-  switch (activation) {
-    case Activation::kNone:
-      return;
-    case Activation::kSilu:
-      return kernels.silu(x, count);
-    case Activation::kGelu:
-      return kernels.gelu(x, count);
-    case Activation::kQuickGelu:
-      return kernels.quick_gelu(x, count);
-    case Activation::kErfGelu:
-      return kernels.erf_gelu(x, count);
-    case Activation::kTanh:
-      return kernels.tanh(x, count);
-    case Activation::kSigmoid:
-      return kernels.sigmoid(x, count);
-    case Activation::kSquaredRelu:
-      kernels.limit(x, 0, std::numeric_limits<float>::infinity(), count);
-      return kernels.multiply_by(x, x, count);
-  }
-}
-
 inline void apply_norm(const KernelTable& kernels, const Norm& norm, const float* x, size_t width,
                        float* out) {
   if (norm.kind == Norm::Kind::kNone) {

@@ -191,13 +191,14 @@ std::string_view KernelComparison::differing_row_operation(const std::vector<flo
   compare("multiply_by", [&](Kernels k, float* v) { k.multiply_by(v, y, n); });
   compare("scale", [&](Kernels k, float* v) { k.scale(v, 0.3f, n); });
   compare("exp", [&](Kernels k, float* v) { k.exp(v, n); });
-  compare("silu", [&](Kernels k, float* v) { k.silu(v, n); });
-  compare("gelu", [&](Kernels k, float* v) { k.gelu(v, n); });
-  compare("quick_gelu", [&](Kernels k, float* v) { k.quick_gelu(v, n); });
-  compare("erf_gelu", [&](Kernels k, float* v) { k.erf_gelu(v, n); });
+  compare("silu", [&](Kernels k, float* v) { k.activate(Activation::kSilu, v, n); });
+  compare("gelu", [&](Kernels k, float* v) { k.activate(Activation::kGelu, v, n); });
+  compare("quick_gelu", [&](Kernels k, float* v) { k.activate(Activation::kQuickGelu, v, n); });
+  compare("erf_gelu", [&](Kernels k, float* v) { k.activate(Activation::kErfGelu, v, n); });
   compare("shift", [&](Kernels k, float* v) { k.shift(v, 0.7f, n); });
-  compare("sigmoid", [&](Kernels k, float* v) { k.sigmoid(v, n); });
-  compare("tanh", [&](Kernels k, float* v) { k.tanh(v, n); });
+  compare("sigmoid", [&](Kernels k, float* v) { k.activate(Activation::kSigmoid, v, n); });
+  compare("tanh", [&](Kernels k, float* v) { k.activate(Activation::kTanh, v, n); });
+  compare("squared_relu", [&](Kernels k, float* v) { k.activate(Activation::kSquaredRelu, v, n); });
   compare("limit", [&](Kernels k, float* v) { k.limit(v, 0, 2.5f, n); });
   compare("flush_tiny_state", [&](Kernels k, float* v) { k.flush_tiny_state(v, n); });
   compare("convolve", [&](Kernels k, float* v) {

@@ -147,8 +147,8 @@ TEST(Rows, NormsAndActivationsAreCloseToFloat64) {
   std::vector<float> rms(301), layer(301), silu = x, gelu = x;
   definitions.rms_norm(x.data(), weight.data(), 0.5f, 301, rms.data());
   definitions.layer_norm(x.data(), weight.data(), 0.5f, 301, layer.data());
-  definitions.silu(silu.data(), 301);
-  definitions.gelu(gelu.data(), 301);
+  definitions.activate(Activation::kSilu, silu.data(), 301);
+  definitions.activate(Activation::kGelu, gelu.data(), 301);
   for (size_t i = 0; i < 301; ++i) {
     const double v = x[i];
     EXPECT_NEAR(rms[i], v / std::sqrt(mean_square + 0.5) * weight[i], 1e-6);

@@ -4,14 +4,6 @@
 #include "backend/cpu/scalar/scalar.h"
 
 namespace lockstep::scalar {
-namespace {
-
-template <Activation kActivation>
-void activate(float* x, size_t count) {
-  for (size_t i = 0; i < count; ++i) x[i] = definitions::activate(kActivation, x[i]);
-}
-
-}  // namespace
 
 void install_rows(KernelTable& table) {
   table.rms_norm = definitions::rms_norm;
@@ -31,13 +23,8 @@ void install_rows(KernelTable& table) {
   table.exp = [](float* x, size_t count) {
     for (size_t i = 0; i < count; ++i) x[i] = maths::exp(x[i]);
   };
-  table.silu = activate<Activation::kSilu>;
-  table.gelu = activate<Activation::kGelu>;
-  table.quick_gelu = activate<Activation::kQuickGelu>;
-  table.erf_gelu = activate<Activation::kErfGelu>;
-  table.sigmoid = activate<Activation::kSigmoid>;
-  table.tanh = [](float* x, size_t count) {
-    for (size_t i = 0; i < count; ++i) x[i] = definitions::tanh(x[i]);
+  table.activate = [](Activation activation, float* x, size_t count) {
+    for (size_t i = 0; i < count; ++i) x[i] = definitions::activate(activation, x[i]);
   };
   table.limit = [](float* x, float low, float high, size_t count) {
     for (size_t i = 0; i < count; ++i) x[i] = definitions::limit(x[i], low, high);

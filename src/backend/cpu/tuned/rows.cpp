@@ -121,6 +121,28 @@ void limit(float* x, float low, float high, size_t count) {
   });
 }
 
+void activate(Activation activation, float* x, size_t count) {
+  switch (activation) {
+    case Activation::kNone:
+      return;
+    case Activation::kSilu:
+      return silu(x, count);
+    case Activation::kGelu:
+      return gelu(x, count);
+    case Activation::kQuickGelu:
+      return quick_gelu(x, count);
+    case Activation::kErfGelu:
+      return erf_gelu(x, count);
+    case Activation::kTanh:
+      return tanh(x, count);
+    case Activation::kSigmoid:
+      return sigmoid(x, count);
+    case Activation::kSquaredRelu:
+      limit(x, 0, kInfinity, count);
+      return multiply_by(x, x, count);
+  }
+}
+
 void rotate(float* x, const float* cosines, const float* sines, size_t pairs) {
   for_each_lane(pairs, [=](auto tag, size_t i) LOCKSTEP_INLINE {
     const auto first = hn::LoadU(tag, x + i);
@@ -212,12 +234,7 @@ void install(KernelTable& table) {
   table.scale = scale;
   table.shift = shift;
   table.exp = exp_row;
-  table.silu = silu;
-  table.gelu = gelu;
-  table.quick_gelu = quick_gelu;
-  table.erf_gelu = erf_gelu;
-  table.sigmoid = sigmoid;
-  table.tanh = tanh;
+  table.activate = activate;
   table.limit = limit;
   table.rotate = rotate;
   table.hadamard = hadamard;
