@@ -15,9 +15,6 @@ namespace {
 constexpr size_t kBlockSlabs = 256 / kBlockValues;
 
 template <class Block>
-constexpr SlabKind kCodesKind = {kRangeOf<Block>, kBlockValues / Block::kGroupValues, false};
-
-template <class Block>
 HWY_NOINLINE void unpack_codes(const std::byte* panel, size_t index, Slab& HWY_RESTRICT out) {
   const Block& block = reinterpret_cast<const Block*>(panel)[index / kBlockSlabs];
   SlabCodes codes[kPanelVectors];
@@ -34,7 +31,7 @@ HWY_NOINLINE void unpack_codes(const std::byte* panel, size_t index, Slab& HWY_R
       hn::Store(slab.weights(quad), kInts, &out.quads[quad][row]);
     const Floats block_scales = read_block_scales(block.strips[row / kStripRows], row % kStripRows);
     LOCKSTEP_UNROLL
-    for (size_t group = 0; group < kCodesKind<Block>.groups; ++group)
+    for (size_t group = 0; group < kKindOf<Block>.groups; ++group)
       store(slab.scales(group, block_scales), &out.scales[group][row]);
   }
 }
@@ -42,7 +39,7 @@ HWY_NOINLINE void unpack_codes(const std::byte* panel, size_t index, Slab& HWY_R
 template <class Block>
 HWY_INLINE Floats add_codes(const SlabCodes& codes, Floats block_scales, const ActivationBlock& x,
                             Floats sums) {
-  constexpr SlabKind kKind = kCodesKind<Block>;
+  constexpr SlabKind kKind = kKindOf<Block>;
   constexpr size_t kSteps = kSlabQuads / kKind.groups;
   const SlabReader<Block> slab(codes);
   LOCKSTEP_UNROLL
@@ -93,8 +90,7 @@ void multiply_codes_by_blocks(Panels panels, size_t inputs, const Operand& x, si
   const size_t slabs = inputs / kBlockValues;
   std::memset(sums, 0, panels.count * tokens * kPanelRows * sizeof(float));
   if (tokens > 1)
-    return add_slabs_by_blocks<kCodesKind<Block>>(kCodesSource<Block>, panels, slabs, x, tokens,
-                                                  sums);
+    return add_slabs_by_blocks<kKindOf<Block>>(kCodesSource<Block>, panels, slabs, x, tokens, sums);
   for (size_t panel = 0; panel < panels.count; ++panel) {
     const auto* block = reinterpret_cast<const Block*>(panels[panel]);
     for (size_t first = 0; first < slabs; first += kBlockSlabs, ++block)
@@ -106,7 +102,7 @@ void multiply_codes_by_blocks(Panels panels, size_t inputs, const Operand& x, si
 template <class Block>
 void multiply_codes_by_floats(Panels panels, size_t inputs, const Operand& x, size_t tokens,
                               float* sums) {
-  multiply_slabs_by_floats(kCodesKind<Block>, kCodesSource<Block>, panels, inputs, x, tokens, sums);
+  multiply_slabs_by_floats(kKindOf<Block>, kCodesSource<Block>, panels, inputs, x, tokens, sums);
 }
 
 }  // namespace

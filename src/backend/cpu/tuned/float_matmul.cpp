@@ -2,7 +2,6 @@
 #include "backend/cpu/tuned/float_chain.h"
 #include "backend/cpu/tuned/slab.h"
 #include "backend/cpu/tuned/tuned.h"
-#include "backend/cpu/tuned/widened_matmul.h"
 
 namespace lockstep::LOCKSTEP_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // Panels of eight-bit floats times float activations. A few tokens decode the weights in registers.
 // For more, a slab is decoded once, and stays in the L1 cache while they pass.
+#include "backend/cpu/tuned/slab.h"
 #include "backend/cpu/tuned/tuned.h"
-#include "backend/cpu/tuned/widened_matmul.h"
 
 namespace lockstep::LOCKSTEP_ISA {
 namespace {

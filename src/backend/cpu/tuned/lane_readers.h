@@ -15,6 +15,11 @@ using InStrip = Block<kStripRows>;
 
 template <class Block>
 inline constexpr Range kRangeOf = Range::kByte;
+template <class Block>
+inline constexpr SlabKind kKindOf = {kRangeOf<Block>, kBlockValues / Block::kGroupValues,
+                                     HasMinimum<Block>};
+template <class Block>
+inline constexpr size_t kSlabsOf = Block::kValues / kBlockValues;
 
 inline constexpr hn::Repartition<uint8_t, IntTag> kLaneBytes;
 

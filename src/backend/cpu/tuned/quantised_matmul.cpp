@@ -8,12 +8,6 @@
 namespace lockstep::LOCKSTEP_ISA {
 namespace {
 
-template <class Block>
-constexpr SlabKind kKindOf = {kRangeOf<Block>, kBlockValues / Block::kGroupValues,
-                              HasMinimum<Block>};
-template <class Block>
-constexpr size_t kSlabsOf = Block::kValues / kBlockValues;
-
 struct Factors {
   Floats scales;
   Floats minimums;
@@ -336,18 +330,11 @@ void add_slabs_by_blocks(const SlabSource& source, Panels panels, size_t slabs, 
                          size_t tokens, float* sums) {
   multiply_several<kKind>(source, panels, slabs, x, tokens, sums);
 }
-template void add_slabs_by_blocks<SlabKind{Range::kAround16, 1, false}>(const SlabSource&, Panels,
-                                                                        size_t, const Operand&,
-                                                                        size_t, float*);
-template void add_slabs_by_blocks<SlabKind{Range::kAround32, 2, false}>(const SlabSource&, Panels,
-                                                                        size_t, const Operand&,
-                                                                        size_t, float*);
-template void add_slabs_by_blocks<SlabKind{Range::kAround64, 2, false}>(const SlabSource&, Panels,
-                                                                        size_t, const Operand&,
-                                                                        size_t, float*);
-template void add_slabs_by_blocks<SlabKind{Range::kByte, 1, false}>(const SlabSource&, Panels,
-                                                                    size_t, const Operand&, size_t,
-                                                                    float*);
+using AddSlabs = void(const SlabSource&, Panels, size_t, const Operand&, size_t, float*);
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kAround16, 1, false}>;
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kAround32, 2, false}>;
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kAround64, 2, false}>;
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kByte, 1, false}>;
 
 void install_quantised_matmul(KernelTable& table) {
   for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {

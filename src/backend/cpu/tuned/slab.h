@@ -4,6 +4,7 @@
 
 #include "backend/cpu/kernel_table.h"
 #include "backend/cpu/tuned/byte_dot.h"
+#include "base/function_ref.h"
 
 namespace lockstep::LOCKSTEP_ISA {
 
@@ -20,6 +21,11 @@ struct alignas(64) Slab {
   int32_t quads[kSlabQuads][kPanelRows];  // as a Dot takes them
   float scales[2][kPanelRows];
   float minimums[2][kPanelRows];
+};
+
+// A slab's exact weights, for float activations.
+struct alignas(64) SlabWeights {
+  float values[kBlockValues][kPanelRows];
 };
 
 // How to read one weight type's panels.
@@ -59,6 +65,10 @@ class Fetcher {
 template <SlabKind kKind>
 void add_slabs_by_blocks(const SlabSource& source, Panels panels, size_t slabs, const Operand& x,
                          size_t tokens, float* sums);
+
+// KernelTable::multiply_floats, where `widen` gives the exact weights of a panel's slab.
+void multiply_widened(FunctionRef<void(const std::byte* panel, size_t index, SlabWeights&)> widen,
+                      Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums);
 
 // KernelTable::multiply_floats, for quantised weights.
 void multiply_slabs_by_floats(SlabKind kind, const SlabSource& source, Panels panels, size_t inputs,
