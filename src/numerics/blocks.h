@@ -26,10 +26,8 @@ struct alignas(64) ActivationBlock {
 };
 
 // Names a weight type's two layouts, for `visit_weight_type`.
-template <class StoredBlock, class PanelBlock>
+template <class Stored, class Panel>
 struct Layouts {
-  using Stored = StoredBlock;
-  using Panel = PanelBlock;
   static_assert(sizeof(Panel) == kPanelRows * sizeof(Stored));
 };
 

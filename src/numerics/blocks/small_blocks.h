@@ -58,36 +58,47 @@ struct BlockOf32 {
   static constexpr size_t kGroupValues = 32;
 };
 
+// How most of these blocks start: with a float16 scale, and in some a float16 minimum after it.
 template <size_t kRows>
-struct Q8_0Block : BlockOf32 {
+struct HalfScale : BlockOf32 {
   Half scales[kRows];
-  Bytes<32, kRows> quants;
 
   [[nodiscard]] LOCKSTEP_PORTABLE float scale(size_t row, size_t /*i*/) const {
     return widen(scales[row]);
   }
+};
+
+template <size_t kRows>
+struct ScaleAndMinimum : HalfScale<kRows> {
+  Half minimums[kRows];
+
+  [[nodiscard]] LOCKSTEP_PORTABLE float minimum(size_t row, size_t /*i*/) const {
+    return widen(minimums[row]);
+  }
+};
+
+template <size_t kRows>
+struct Q8_0Block : HalfScale<kRows> {
+  Bytes<32, kRows> quants;
+
   [[nodiscard]] LOCKSTEP_PORTABLE int quant(size_t row, size_t i) const {
     return static_cast<int8_t>(byte_at(quants, row, i));
   }
   void set_row(size_t row, const Q8_0Block<1>& from) {
-    scales[row] = from.scales[0];
+    this->scales[row] = from.scales[0];
     quants.set_row(row, from.quants);
   }
 };
 
 template <size_t kRows>
-struct Q4_0Block : BlockOf32 {
-  Half scales[kRows];
+struct Q4_0Block : HalfScale<kRows> {
   Bytes<16, kRows> nibbles;
 
-  [[nodiscard]] LOCKSTEP_PORTABLE float scale(size_t row, size_t /*i*/) const {
-    return widen(scales[row]);
-  }
   [[nodiscard]] LOCKSTEP_PORTABLE int quant(size_t row, size_t i) const {
     return field_at<4, 16>(nibbles, row, i) - 8;
   }
   void set_row(size_t row, const Q4_0Block<1>& from) {
-    scales[row] = from.scales[0];
+    this->scales[row] = from.scales[0];
     nibbles.set_row(row, from.nibbles);
   }
 };
@@ -100,65 +111,45 @@ struct IQ4_NLBlock : Q4_0Block<kRows> {
 };
 
 template <size_t kRows>
-struct Q4_1Block : BlockOf32 {
-  Half scales[kRows];
-  Half minimums[kRows];
+struct Q4_1Block : ScaleAndMinimum<kRows> {
   Bytes<16, kRows> nibbles;
 
-  [[nodiscard]] LOCKSTEP_PORTABLE float scale(size_t row, size_t /*i*/) const {
-    return widen(scales[row]);
-  }
-  [[nodiscard]] LOCKSTEP_PORTABLE float minimum(size_t row, size_t /*i*/) const {
-    return widen(minimums[row]);
-  }
   [[nodiscard]] LOCKSTEP_PORTABLE int quant(size_t row, size_t i) const {
     return field_at<4, 16>(nibbles, row, i);
   }
   void set_row(size_t row, const Q4_1Block<1>& from) {
-    scales[row] = from.scales[0];
-    minimums[row] = from.minimums[0];
+    this->scales[row] = from.scales[0];
+    this->minimums[row] = from.minimums[0];
     nibbles.set_row(row, from.nibbles);
   }
 };
 
 template <size_t kRows>
-struct Q5_0Block : BlockOf32 {
-  Half scales[kRows];
+struct Q5_0Block : HalfScale<kRows> {
   FifthBits<kRows> high;
   Bytes<16, kRows> nibbles;
 
-  [[nodiscard]] LOCKSTEP_PORTABLE float scale(size_t row, size_t /*i*/) const {
-    return widen(scales[row]);
-  }
   [[nodiscard]] LOCKSTEP_PORTABLE int quant(size_t row, size_t i) const {
     return (field_at<4, 16>(nibbles, row, i) | high.at(row, i) << 4) - 16;
   }
   void set_row(size_t row, const Q5_0Block<1>& from) {
-    scales[row] = from.scales[0];
+    this->scales[row] = from.scales[0];
     high.set_row(row, from.high);
     nibbles.set_row(row, from.nibbles);
   }
 };
 
 template <size_t kRows>
-struct Q5_1Block : BlockOf32 {
-  Half scales[kRows];
-  Half minimums[kRows];
+struct Q5_1Block : ScaleAndMinimum<kRows> {
   FifthBits<kRows> high;
   Bytes<16, kRows> nibbles;
 
-  [[nodiscard]] LOCKSTEP_PORTABLE float scale(size_t row, size_t /*i*/) const {
-    return widen(scales[row]);
-  }
-  [[nodiscard]] LOCKSTEP_PORTABLE float minimum(size_t row, size_t /*i*/) const {
-    return widen(minimums[row]);
-  }
   [[nodiscard]] LOCKSTEP_PORTABLE int quant(size_t row, size_t i) const {
     return field_at<4, 16>(nibbles, row, i) | high.at(row, i) << 4;
   }
   void set_row(size_t row, const Q5_1Block<1>& from) {
-    scales[row] = from.scales[0];
-    minimums[row] = from.minimums[0];
+    this->scales[row] = from.scales[0];
+    this->minimums[row] = from.minimums[0];
     high.set_row(row, from.high);
     nibbles.set_row(row, from.nibbles);
   }

@@ -69,7 +69,7 @@ void multiply(Panels panels, size_t inputs, const Operand& x, size_t tokens, flo
 
 void install_matmul(KernelTable& table) {
   table.quantise = quantise;
-  using BFloats = FloatLayouts<BFloat>::Panel;
+  using BFloats = FloatBlock<BFloat, kPanelRows>;
   table.multiply_bfloats = multiply<BFloats, float_dot<BFloats, true>>;
   for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {
     table.multiply_floats[type] = multiply<Panel, float_dot<Panel>>;
