@@ -64,13 +64,13 @@ void exp_row(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE { return exp(tag, v); });
 }
 
-void silu(float* x, size_t count) {
+HWY_NOINLINE void silu(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
     return hn::Div(v, hn::Add(hn::Set(tag, 1.0f), exp(tag, hn::Neg(v))));
   });
 }
 
-void gelu(float* x, size_t count) {
+HWY_NOINLINE void gelu(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
     const auto slope =
         hn::MulAdd(hn::Mul(v, v), hn::Set(tag, kGeluCubic), hn::Set(tag, kGeluLinear));
@@ -78,14 +78,14 @@ void gelu(float* x, size_t count) {
   });
 }
 
-void quick_gelu(float* x, size_t count) {
+HWY_NOINLINE void quick_gelu(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
     const auto power = exp(tag, hn::Mul(hn::Neg(v), hn::Set(tag, kQuickGeluSlope)));
     return hn::Div(v, hn::Add(hn::Set(tag, 1.0f), power));
   });
 }
 
-void erf_gelu(float* x, size_t count) {
+HWY_NOINLINE void erf_gelu(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
     const auto limit = hn::Set(tag, kErfGeluLimit);
     const auto distance = hn::IfThenElse(hn::Lt(hn::Abs(v), limit), hn::Abs(v), limit);
@@ -98,14 +98,14 @@ void erf_gelu(float* x, size_t count) {
   });
 }
 
-void sigmoid(float* x, size_t count) {
+HWY_NOINLINE void sigmoid(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
     const auto one = hn::Set(tag, 1.0f);
     return hn::Div(one, hn::Add(one, exp(tag, hn::Neg(v))));
   });
 }
 
-void tanh(float* x, size_t count) {
+HWY_NOINLINE void tanh(float* x, size_t count) {
   transform(x, count, [](auto tag, auto v, size_t) LOCKSTEP_INLINE {
     const auto power = exp(tag, hn::Add(v, v));
     return hn::Div(hn::Sub(power, hn::Set(tag, 1.0f)), hn::Add(power, hn::Set(tag, 1.0f)));
