@@ -99,19 +99,13 @@ void multiply_codes_by_blocks(Panels panels, size_t inputs, const Operand& x, si
   }
 }
 
-template <class Block>
-void multiply_codes_by_floats(Panels panels, size_t inputs, const Operand& x, size_t tokens,
-                              float* sums) {
-  multiply_slabs_by_floats(kKindOf<Block>, kCodesSource<Block>, panels, inputs, x, tokens, sums);
-}
-
 }  // namespace
 
 void install_codebook_matmul(KernelTable& table) {
   for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {
     if constexpr (HasCodebook<Stored>) {
       table.multiply_blocks[type] = multiply_codes_by_blocks<Panel>;
-      table.multiply_floats[type] = multiply_codes_by_floats<Panel>;
+      table.multiply_floats[type] = multiply_by_floats<kKindOf<Panel>, kCodesSource<Panel>>;
     }
   });
 }

@@ -318,11 +318,6 @@ void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t toke
   }
 }
 
-template <class Block>
-void multiply_floats(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
-  multiply_slabs_by_floats(kKindOf<Block>, kSourceOf<Block>, panels, inputs, x, tokens, sums);
-}
-
 }  // namespace
 
 template <SlabKind kKind>
@@ -340,7 +335,7 @@ void install_quantised_matmul(KernelTable& table) {
   for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {
     if constexpr (IsQuantised<Panel> && !HasCodebook<Stored>) {
       table.multiply_blocks[type] = multiply_blocks<Panel>;
-      table.multiply_floats[type] = multiply_floats<Panel>;
+      table.multiply_floats[type] = multiply_by_floats<kKindOf<Panel>, kSourceOf<Panel>>;
       // Only strips lie together in memory, so only they can be read apart at full speed.
       if (kHasStrips<Panel>) table.strip_tokens[type] = kFewTokensOf<Panel>;
       // The CPUs that gain by it all have the widest kernels.

@@ -73,5 +73,10 @@ void multiply_widened(FunctionRef<void(const std::byte* panel, size_t index, Sla
 // KernelTable::multiply_floats, for quantised weights.
 void multiply_slabs_by_floats(SlabKind kind, const SlabSource& source, Panels panels, size_t inputs,
                               const Operand& x, size_t tokens, float* sums);
+template <SlabKind kKind, const SlabSource& kSource>
+void multiply_by_floats(Panels panels, size_t inputs, const Operand& x, size_t tokens,
+                        float* sums) {
+  multiply_slabs_by_floats(kKind, kSource, panels, inputs, x, tokens, sums);
+}
 
 }  // namespace lockstep::LOCKSTEP_ISA
