@@ -8,8 +8,10 @@
 namespace lockstep {
 namespace {
 
+bool is_on_device(const Matrix& matrix) { return matrix.data != nullptr && !matrix.is_on_host; }
+
 bool is_on_device(const Linear* linear) {
-  return linear == nullptr || (linear->matrix.data != nullptr && !linear->matrix.is_on_host);
+  return linear == nullptr || is_on_device(linear->matrix);
 }
 
 bool is_on_device(const Expert& expert) {
@@ -107,8 +109,7 @@ class SplitBackend final : public Backend {
 
  private:
   void compute(const Operation& operation) override {
-    if (!std::visit([this](const auto& each) { return this->run_on_host(each); }, operation))
-      device_->run(operation);
+    std::visit([this](const auto& each) { this->dispatch(each); }, operation);
   }
 
   // The norm's weights are on the device, so it is applied there.
@@ -126,22 +127,21 @@ class SplitBackend final : public Backend {
     device_->run(op::Blend{output, 1, addend, 1});
   }
 
-  // Each of these returns false, and does nothing, if the device has all that the operation needs.
-  static bool run_on_host(const auto& /*operation without matrices*/) { return false; }
+  // An operation stays on the device, unless some of its matrices are not there.
+  void dispatch(const auto& op) { device_->run(op); }
 
-  bool run_on_host(const op::LookUp& op) {
+  void dispatch(const op::LookUp& op) {
     const Matrix* matrix = op.table.shared;
-    if (matrix == nullptr || (matrix->data != nullptr && !matrix->is_on_host)) return false;
+    if (matrix == nullptr || is_on_device(*matrix)) return device_->run(op);
     HostViews views(*device_);
     const Rows result = views.room_like(op.output);
     host_->run(op::LookUp{op.table, op.rows, result});
     deliver(result, op.output, op.accumulates);
-    return true;
   }
 
-  bool run_on_host(const op::Project& op) {
+  void dispatch(const op::Project& op) {
     const auto stays = [](const Projection& each) { return is_on_device(each.linear); };
-    if (std::ranges::all_of(op.projections, stays)) return false;
+    if (std::ranges::all_of(op.projections, stays)) return device_->run(op);
     HostViews views(*device_);
     std::vector<Projection> on_device;
     std::vector<Projection> on_host;
@@ -158,12 +158,11 @@ class SplitBackend final : public Backend {
     for (const Projection& each : op.projections) {
       if (!stays(each)) deliver((result++)->output, each.output, each.accumulates);
     }
-    return true;
   }
 
-  bool run_on_host(const op::ProjectHeads& op) {
+  void dispatch(const op::ProjectHeads& op) {
     if (std::ranges::all_of(op.heads, [](const Linear* each) { return is_on_device(each); }))
-      return false;
+      return device_->run(op);
     HostViews views(*device_);
     std::vector<const Linear*> heads;
     heads.reserve(op.heads.size());
@@ -171,11 +170,10 @@ class SplitBackend final : public Backend {
     const Rows result = views.room_like(op.output);
     host_->run(op::ProjectHeads{views.copy_of(op.input), heads, result});
     deliver(result, op.output, false);
-    return true;
   }
 
-  bool run_on_host(const op::FeedForward& op) {
-    if (is_on_device({op.hidden, op.down.linear})) return false;
+  void dispatch(const op::FeedForward& op) {
+    if (is_on_device({op.hidden, op.down.linear})) return device_->run(op);
     HostViews views(*device_);
     const Expert copy = views.copy_of(Expert{op.hidden, op.down.linear});
     const Rows result = views.room_like(op.down.output);
@@ -184,12 +182,11 @@ class SplitBackend final : public Backend {
                                copy.hidden,
                                {copy.down, result, false, op.down.scale}});
     deliver(result, op.down.output, op.down.accumulates);
-    return true;
   }
 
-  bool run_on_host(const op::MixExperts& op) {
+  void dispatch(const op::MixExperts& op) {
     if (std::ranges::all_of(op.experts, [](const Expert& each) { return is_on_device(each); }))
-      return false;
+      return device_->run(op);
     HostViews views(*device_);
     std::vector<Expert> experts;
     experts.reserve(op.experts.size());
@@ -197,7 +194,6 @@ class SplitBackend final : public Backend {
     const Rows result = views.room_like(op.output);
     host_->run(op::MixExperts{views.copy_of(op.input), views.copy_of(op.choices), experts, result});
     deliver(result, op.output, false);
-    return true;
   }
 
   std::shared_ptr<Backend> device_;
