@@ -54,9 +54,8 @@ std::vector<float> Trial::floats(size_t count, float magnitude, float offset) {
 
 Rows Trial::rows(size_t count, size_t width, float magnitude) {
   const size_t stride = width + 2 * kMargin;
-  const std::vector<float> values = floats(std::max<size_t>(count, 1) * stride, magnitude);
-  std::byte* data = buffers_.emplace_back(backend_.upload_new<float>(values)).get();
-  return {reinterpret_cast<float*>(data) + kMargin, count, width, stride};
+  float* data = upload(floats(std::max<size_t>(count, 1) * stride, magnitude));
+  return {data + kMargin, count, width, stride};
 }
 
 Rows Trial::rows(const std::vector<float>& values, size_t width) {
@@ -70,42 +69,36 @@ void Trial::set(Rows rows, size_t row, size_t column, float value) {
 }
 
 const float* Trial::vector(size_t count, float magnitude, float offset) {
-  const Buffer& buffer =
-      buffers_.emplace_back(backend_.upload_new<float>(floats(count, magnitude, offset)));
-  return reinterpret_cast<const float*>(buffer.get());
+  return upload(floats(count, magnitude, offset));
 }
 
 const Norm* Trial::norm(Norm::Kind kind, size_t width) {
-  if (kind == Norm::Kind::kNone) return &norms_.emplace_back(Norm{kind});
+  if (kind == Norm::Kind::kNone) return &keep(Norm{kind});
   const float* weight = vector(width, 2);
-  return &norms_.emplace_back(
-      Norm{kind, 1e-5f, weight, kind == Norm::Kind::kLayer ? vector(width) : nullptr});
+  return &keep(Norm{kind, 1e-5f, weight, kind == Norm::Kind::kLayer ? vector(width) : nullptr});
 }
 
 const Linear* Trial::linear(const LinearShape& shape) {
-  Linear& linear = linears_.emplace_back();
+  Linear& linear = keep(Linear());
   Matrix& matrix = linear.matrix;
   matrix = {shape.type, shape.outputs, shape.inputs,
             is_quantised(shape.type) && !shape.has_float_inputs};
   matrix.takes_bfloat = shape.takes_bfloat;
-  matrix.source = sources_.emplace_back(std::make_shared<Source>(matrix, random_)).get();
+  matrix.source = &keep(Source(matrix, random_));
   if (shape.has_bias) {
-    const std::vector<float>& bias = biases_.emplace_back(floats(shape.outputs));
+    const std::vector<float>& bias = keep(floats(shape.outputs));
     linear.host_bias = bias.data();
-    linear.bias = reinterpret_cast<const float*>(
-        buffers_.emplace_back(backend_.upload_new<float>(bias)).get());
+    linear.bias = upload(bias);
   }
   if (shape.has_scale) linear.scale = 1 + random_.signed_unit() / 2;
   if (shape.is_reordered) {
     std::vector<uint32_t> order(shape.inputs);
     std::iota(order.begin(), order.end(), 0);
     for (size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[random_.below(i + 1)]);
-    matrix.input_order = reinterpret_cast<const uint32_t*>(
-        buffers_.emplace_back(backend_.upload_new<uint32_t>(order)).get());
+    matrix.input_order = upload(order);
   }
   if (shape.stays_in_file) return &linear;
-  matrix.data =
-      buffers_.emplace_back(backend_.allocate(matrix.bytes(), Memory::Pages::kSmall)).get();
+  matrix.data = keep(backend_.allocate(matrix.bytes(), Memory::Pages::kSmall)).get();
   std::vector<PanelRef> panels(matrix.panels());
   for (size_t i = 0; i < panels.size(); ++i) panels[i] = {&matrix, i};
   backend_.pack(panels);
@@ -113,17 +106,16 @@ const Linear* Trial::linear(const LinearShape& shape) {
 }
 
 Table Trial::table(WeightType type, size_t rows, size_t width) {
-  return {.type = type,
-          .stored = &table_views_.emplace_back(tables_.emplace_back(random_weights(
-              type, rows * round_up(width, info_of(type).block_values), 1, random_)))};
+  const size_t values = rows * round_up(width, info_of(type).block_values);
+  const std::span<const std::byte> stored = keep(random_weights(type, values, 1, random_));
+  return {.type = type, .stored = &keep(stored)};
 }
 
 std::span<std::byte* const> Trial::pages(size_t count, size_t bytes) {
-  std::byte* data =
-      buffers_.emplace_back(backend_.allocate(count * bytes, Memory::Pages::kSmall)).get();
+  std::byte* data = keep(backend_.allocate(count * bytes, Memory::Pages::kSmall)).get();
   backend_.fill(data, std::byte{0xFF}, count * bytes);
   // They are listed backwards, so that no back end gets by with taking them for one block.
-  std::vector<std::byte*>& list = page_lists_.emplace_back(count);
+  std::vector<std::byte*>& list = keep(std::vector<std::byte*>(count));
   for (size_t i = 0; i < count; ++i) list[count - 1 - i] = data + i * bytes;
   return list;
 }

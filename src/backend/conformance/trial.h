@@ -2,7 +2,6 @@
 // results. The same seed gives every back end the same inputs.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <set>
 #include <vector>
@@ -55,16 +54,19 @@ class Trial {
  private:
   class Source;
 
+  // Each of these holds on to something, at one address, until the trial ends.
+  template <class T>
+  T& keep(T value) {
+    return *static_cast<T*>(kept_.emplace_back(std::make_shared<T>(std::move(value))).get());
+  }
+  template <class T>
+  T* upload(const std::vector<T>& values) {
+    return reinterpret_cast<T*>(keep(backend_.upload_new<T>(values)).get());
+  }
+
   Backend& backend_;
   Random random_;
-  std::vector<Buffer> buffers_;
-  std::deque<Norm> norms_;
-  std::deque<Linear> linears_;
-  std::deque<std::vector<float>> biases_;
-  std::vector<std::shared_ptr<RowSource>> sources_;
-  std::deque<std::vector<std::byte>> tables_;
-  std::deque<std::span<const std::byte>> table_views_;
-  std::deque<std::vector<std::byte*>> page_lists_;
+  std::vector<std::shared_ptr<void>> kept_;
 };
 
 }  // namespace lockstep::conformance
