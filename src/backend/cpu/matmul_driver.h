@@ -89,8 +89,7 @@ class MatmulDriver {
   struct ExpertBatch {
     Needs needs;
     Needs down_needs;
-    size_t first_assignment = 0;
-    size_t assignments = 0;
+    std::span<const Assignment> assignments;
     std::vector<ExpertRun> runs;
   };
   // Many threads each take only some of a batch's experts, and need more of them to stay busy.

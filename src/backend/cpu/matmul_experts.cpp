@@ -1,7 +1,6 @@
 // A mixture of experts. Tokens are grouped by expert, so each expert that is used is read once, and
 // no other at all.
 #include <numeric>
-#include <utility>
 
 #include "backend/cpu/matmul_driver.h"
 #include "backend/cpu/row_tasks.h"
@@ -57,17 +56,20 @@ void MatmulDriver::mix_experts(const op::MixExperts& op) {
 
   ExpertBatch batch = {.needs = needs, .down_needs = down_needs};
   const size_t most = batch_assignments(pool_.threads());
+  size_t begin = 0;  // of the batch's assignments
+  size_t end = 0;
   const auto flush = [&] {
+    batch.assignments = std::span(assignments_).subspan(begin, end - begin);
     run_batch(batch, operand, input.width, op.output);
-    batch.first_assignment += std::exchange(batch.assignments, 0);
     batch.runs.clear();
+    begin = end;
   };
   for (size_t i = 0; i < experts.size(); ++i) {
-    while (const size_t left = ends_[i] - batch.first_assignment - batch.assignments) {
-      if (batch.assignments > 0 && batch.assignments + left > most) flush();
-      const size_t count = std::min(left, most);
-      batch.runs.push_back({&experts[i], batch.assignments, count});
-      batch.assignments += count;
+    while (end < ends_[i]) {
+      if (end > begin && ends_[i] - begin > most) flush();
+      const size_t count = std::min(ends_[i] - end, most);
+      batch.runs.push_back({&experts[i], end - begin, count});
+      end += count;
     }
   }
   flush();
@@ -75,11 +77,9 @@ void MatmulDriver::mix_experts(const op::MixExperts& op) {
 
 // Puts each assignment's input in the batch's order.
 Operand MatmulDriver::sort_inputs(const ExpertBatch& batch, const Operand& input, size_t width) {
-  const Operand grouped = grouped_.view(batch.assignments, width, batch.needs);
-  const std::span<const Assignment> assignments =
-      std::span(assignments_).subspan(batch.first_assignment, batch.assignments);
-  for_each_row(pool_, assignments.size(), [&](size_t i, size_t /*thread*/) {
-    const size_t token = assignments[i].token;
+  const Operand grouped = grouped_.view(batch.assignments.size(), width, batch.needs);
+  for_each_row(pool_, batch.assignments.size(), [&](size_t i, size_t /*thread*/) {
+    const size_t token = batch.assignments[i].token;
     if (batch.needs.floats)
       std::copy_n(input.floats + token * input.float_stride, width,
                   grouped.floats + i * grouped.float_stride);
@@ -95,7 +95,7 @@ void MatmulDriver::run_batch(const ExpertBatch& batch, const Operand& input, siz
   const Operand grouped = sort_inputs(batch, input, width);
   const Expert& first = *batch.runs[0].expert;
   const Operand hidden =
-      grouped_hidden_.view(batch.assignments, first.down->matrix.inputs, batch.down_needs);
+      grouped_hidden_.view(batch.assignments.size(), first.down->matrix.inputs, batch.down_needs);
   size_t most = 0;
   for (const ExpertRun& expert_run : batch.runs) most = std::max(most, expert_run.assignments);
   const size_t panels = first.hidden.gate->matrix.panels();
@@ -128,8 +128,7 @@ void MatmulDriver::weigh_outputs(
     multiply(*run.expert->down, groups, hidden, part, sums.values);
     for_each_run(run.expert->down->matrix, groups, part, sums.values,
                  [&](float* values, size_t assignment, size_t first, size_t count) {
-                   kernels_.scale(values, assignments_[batch.first_assignment + assignment].weight,
-                                  count);
+                   kernels_.scale(values, batch.assignments[assignment].weight, count);
                    use(values, assignment, first, count);
                  });
   });
@@ -138,12 +137,11 @@ void MatmulDriver::weigh_outputs(
 // One thread adds all the experts' results for its outputs.
 void MatmulDriver::add_by_panel(const ExpertBatch& batch, const Operand& hidden, size_t groups,
                                 Rows output) {
-  const Assignment* assignments = &assignments_[batch.first_assignment];
   pool_.run(groups, [&](size_t group, size_t thread) {
     for (const ExpertRun& run : batch.runs) {
       weigh_outputs(batch, run, hidden, groups, {.group = group, .thread = thread},
                     [&](const float* values, size_t i, size_t first, size_t count) {
-                      kernels_.add(output[assignments[i].token] + first, values, count);
+                      kernels_.add(output[batch.assignments[i].token] + first, values, count);
                     });
     }
   });
@@ -153,7 +151,7 @@ void MatmulDriver::add_by_panel(const ExpertBatch& batch, const Operand& hidden,
 // the room of the batch's inputs, and a second job adds them in order.
 void MatmulDriver::add_by_expert(const ExpertBatch& batch, const Operand& hidden, size_t groups,
                                  Rows output) {
-  const Operand results = grouped_.view(batch.assignments, output.width, {.floats = true});
+  const Operand results = grouped_.view(batch.assignments.size(), output.width, {.floats = true});
   const auto result = [&](size_t i) { return results.floats + i * results.float_stride; };
   pool_.run(batch.runs.size() * groups, [&](size_t task, size_t thread) {
     weigh_outputs(batch, batch.runs[task / groups], hidden, groups,
@@ -162,13 +160,12 @@ void MatmulDriver::add_by_expert(const ExpertBatch& batch, const Operand& hidden
                     std::copy_n(values, count, result(i) + first);
                   });
   });
-  const Assignment* assignments = &assignments_[batch.first_assignment];
   const size_t shares = std::min(output.count, 2 * pool_.threads());
   pool_.run(shares, [&](size_t share, size_t /*thread*/) {
     const size_t first = output.count * share / shares;
     const size_t end = output.count * (share + 1) / shares;
-    for (size_t i = 0; i < batch.assignments; ++i) {
-      const size_t token = assignments[i].token;
+    for (size_t i = 0; i < batch.assignments.size(); ++i) {
+      const size_t token = batch.assignments[i].token;
       if (token >= first && token < end) kernels_.add(output[token], result(i), output.width);
     }
   });
