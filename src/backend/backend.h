@@ -3,7 +3,6 @@
 
 #include <initializer_list>
 #include <span>
-#include <vector>
 
 #include "backend/memory.h"
 #include "backend/operations.h"

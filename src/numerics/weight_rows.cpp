@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "numerics/definitions.h"
@@ -19,7 +18,7 @@ float extreme_of(const BlockValues& values) {
     largest = std::max(largest, std::bit_cast<int32_t>(value) & INT32_MAX);
   }
   const auto magnitude = std::bit_cast<float>(largest);
-  if (!std::isfinite(magnitude)) return std::numeric_limits<float>::quiet_NaN();
+  if (!std::isfinite(magnitude)) return kNotANumber;
   if (magnitude == 0) return 0.0f;
   return *std::find_if(values.begin(), values.end(),
                        [&](float value) { return std::abs(value) == magnitude; });

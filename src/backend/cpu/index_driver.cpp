@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <utility>
 
 #include "backend/cpu/row_tasks.h"
@@ -42,21 +41,11 @@ struct BestBlocks {
   }
 };
 
-template <class T>
-void place_block_key(const T* key, size_t width, std::byte* tile, size_t lane) {
-  for (size_t i = 0; i < width; ++i) reinterpret_cast<T*>(tile)[i * kIndexLanes + lane] = key[i];
-}
-
-void store_block_key(const KernelTable& kernels, const IndexPlacement& placement,
-                     const SpanView& span, size_t position, float* key) {
+void store_block_key(const IndexPlacement& placement, const SpanView& span, size_t position,
+                     const float* key) {
   const auto [page, offset, lane] = placement.slot(position / placement.block_tokens);
-  std::byte* tile = span.full.pages[page] + offset;
-  kernels.clamp(key, placement.is_half ? kLargestHalf : std::numeric_limits<float>::max(),
-                placement.width);
-  if (!placement.is_half) return place_block_key(key, placement.width, tile, lane);
-  Half halves[kMaxHeadWidth];
-  kernels.to_halves(key, placement.width, halves);
-  place_block_key(halves, placement.width, tile, lane);
+  for (size_t i = 0; i < placement.width; ++i)
+    store_float(placement.is_half, span.full.pages[page] + offset, i * kIndexLanes + lane, key[i]);
 }
 
 }  // namespace
@@ -69,7 +58,7 @@ void IndexDriver::prepare(const op::Attend& attention) const {
     if (attention.queries.width > 0 &&
         !(kernels_.all_finite(index.queries[row], index.queries.width) &&
           kernels_.all_finite(index.pooled[row], width)))
-      attention.queries[row][0] = std::numeric_limits<float>::quiet_NaN();
+      attention.queries[row][0] = kNotANumber;
     for (size_t at = 0; at < index.queries.width; at += width)
       orient_head(kernels_, index.query_norm, attention.rotations, row, index.queries[row] + at,
                   width);
@@ -79,7 +68,7 @@ void IndexDriver::prepare(const op::Attend& attention) const {
     if ((position + 1) % index.placement.block_tokens != 0 || position < span.full.stored.index)
       return;
     orient_head(kernels_, index.key_norm, index.block_rotations, row, index.pooled[row], width);
-    store_block_key(kernels_, index.placement, span, position, index.pooled[row]);
+    store_block_key(index.placement, span, position, index.pooled[row]);
   });
 }
 

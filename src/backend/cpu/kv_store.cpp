@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <numeric>
 
 #include "numerics/int8_attention.h"
@@ -132,7 +131,7 @@ void store_key_and_value(const KernelTable& kernels, const KvLayout& layout, flo
   }
 
   const bool is_half = layout.type == KvType::kF16;
-  const float limit = is_half ? kLargestHalf : std::numeric_limits<float>::max();
+  const float limit = is_half ? kLargestHalf : kLargestFloat;
   kernels.clamp(key, limit, width);
   if (!layout.is_latent) kernels.clamp(value, limit, width);
   if (!is_half) return place(layout, key, value, tile, slot);

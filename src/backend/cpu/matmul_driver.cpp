@@ -261,8 +261,7 @@ void MatmulDriver::fill_hidden(const HiddenLayer& layer, size_t groups, const Op
                                const Operand& up_operand, const Tile& tile, const Operand& hidden) {
   TileSums gates;
   const size_t filled = multiply(*layer.gate, groups, operand, tile, gates.values);
-  if (layer.limit != 0)
-    kernels_.limit(gates.values, -std::numeric_limits<float>::infinity(), layer.limit, filled);
+  if (layer.limit != 0) kernels_.limit(gates.values, -kInfinity, layer.limit, filled);
   kernels_.activate(layer.activation, gates.values, filled);
   if (layer.up != nullptr) {
     TileSums ups;

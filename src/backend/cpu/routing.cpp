@@ -1,7 +1,6 @@
 #include "backend/cpu/routing.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 namespace lockstep {
@@ -21,7 +20,7 @@ size_t list_best_groups(const Routing& routing, std::span<const float> scores, u
   float totals[kMaxExperts];
   uint32_t groups[kMaxExperts];
   for (size_t group = 0; group < routing.groups; ++group) {
-    float best = std::numeric_limits<float>::lowest();
+    float best = -kLargestFloat;
     float second = best;
     for (const float score : scores.subspan(group * size, size)) {
       second = std::max(second, std::min(best, score));

@@ -4,7 +4,6 @@
 // its nth group's scale. CodebookBlock makes weights of those.
 #pragma once
 
-#include <array>
 #include <bit>
 
 #include "numerics/blocks/codebooks.h"

@@ -1,7 +1,6 @@
 // Attention over one segment of keys, the merging of segments, and an indexer's scores.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "backend/cpu/scalar/scalar.h"
 
@@ -12,7 +11,7 @@ void attend(const KvLayout& layout, const SegmentTiles& tiles, const SegmentQuer
             float score_cap, float* partial) {
   const auto [begin, end] = query.keys;
   float scores[kSegmentKeys] = {};
-  float largest = -std::numeric_limits<float>::infinity();
+  float largest = -kInfinity;
   for (size_t key = begin; key < end; ++key) {
     for (size_t i = 0; i < layout.head_width; ++i) {
       scores[key] = std::fma(layout.read(tiles[key / kTileKeys], layout.key(key), i),
