@@ -8,12 +8,6 @@
 namespace lockstep::LOCKSTEP_ISA {
 namespace {
 
-template <class Block>
-constexpr SlabKind kKindOf = {kRangeOf<Block>, kBlockValues / Block::kGroupValues,
-                              HasMinimum<Block>};
-template <class Block>
-constexpr size_t kSlabsOf = Block::kValues / kBlockValues;
-
 struct Factors {
   Floats scales;
   Floats minimums;
@@ -324,11 +318,6 @@ void multiply_blocks(Panels panels, size_t inputs, const Operand& x, size_t toke
   }
 }
 
-template <class Block>
-void multiply_floats(Panels panels, size_t inputs, const Operand& x, size_t tokens, float* sums) {
-  multiply_slabs_by_floats(kKindOf<Block>, kSourceOf<Block>, panels, inputs, x, tokens, sums);
-}
-
 }  // namespace
 
 template <SlabKind kKind>
@@ -336,24 +325,17 @@ void add_slabs_by_blocks(const SlabSource& source, Panels panels, size_t slabs, 
                          size_t tokens, float* sums) {
   multiply_several<kKind>(source, panels, slabs, x, tokens, sums);
 }
-template void add_slabs_by_blocks<SlabKind{Range::kAround16, 1, false}>(const SlabSource&, Panels,
-                                                                        size_t, const Operand&,
-                                                                        size_t, float*);
-template void add_slabs_by_blocks<SlabKind{Range::kAround32, 2, false}>(const SlabSource&, Panels,
-                                                                        size_t, const Operand&,
-                                                                        size_t, float*);
-template void add_slabs_by_blocks<SlabKind{Range::kAround64, 2, false}>(const SlabSource&, Panels,
-                                                                        size_t, const Operand&,
-                                                                        size_t, float*);
-template void add_slabs_by_blocks<SlabKind{Range::kByte, 1, false}>(const SlabSource&, Panels,
-                                                                    size_t, const Operand&, size_t,
-                                                                    float*);
+using AddSlabs = void(const SlabSource&, Panels, size_t, const Operand&, size_t, float*);
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kAround16, 1, false}>;
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kAround32, 2, false}>;
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kAround64, 2, false}>;
+template AddSlabs add_slabs_by_blocks<SlabKind{Range::kByte, 1, false}>;
 
 void install_quantised_matmul(KernelTable& table) {
   for_each_weight_type([&]<class Stored, class Panel>(size_t type, Layouts<Stored, Panel>) {
     if constexpr (IsQuantised<Panel> && !HasCodebook<Stored>) {
       table.multiply_blocks[type] = multiply_blocks<Panel>;
-      table.multiply_floats[type] = multiply_floats<Panel>;
+      table.multiply_floats[type] = multiply_by_floats<kKindOf<Panel>, kSourceOf<Panel>>;
       // Only strips lie together in memory, so only they can be read apart at full speed.
       if (kHasStrips<Panel>) table.strip_tokens[type] = kFewTokensOf<Panel>;
       // The CPUs that gain by it all have the widest kernels.
