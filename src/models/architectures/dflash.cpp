@@ -78,11 +78,10 @@ DraftBlockParts read_draft_block(ModelBuilder& builder, Decoder& decoder, size_t
   DraftBlockParts parts = {decoder.attention(index, decoder.mixer_branch(index), design),
                            decoder.mlp(index, decoder.mlp_branch(index))};
   const bool slides = has_window(settings, Windows::kAsInQwen, index);
-  const auto kind =
-      settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
+  const bool is_listed_as_sliding = settings.is_sliding_block(index).value_or(false);
   parts.attention.window = slides ? decoder.window() : 0;
   parts.attention.is_bidirectional =
-      !settings.flag({"is_causal", ""}).value_or(slides || kind == "sliding_attention");
+      !settings.flag({"is_causal", ""}).value_or(slides || is_listed_as_sliding);
   if (!has_convolutions) return parts;
   parts.around_attention =
       read_convolution_pair(builder, Decoder::in_block(index, {"attention_conv", ""}));

@@ -38,10 +38,8 @@ void build_gemma3(ModelBuilder& builder) {
       settings.size({"sliding_window_pattern", "attention.sliding_window_pattern"}, kMaxLayers, 6);
 
   for (size_t index = 0; index < decoder.blocks(); ++index) {
-    const auto kind =
-        settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
     const bool slides =
-        sliding.window > 0 && (kind ? *kind == "sliding_attention" : (index + 1) % period != 0);
+        settings.is_sliding_block(index).value_or((index + 1) % period != 0) && sliding.window > 0;
     SelfAttentionParts attention =
         decoder.attention(index, decoder.enclosed_mixer_branch(index), slides ? sliding : full);
     attention.scale = gemma_query_scale(settings, decoder, 62);

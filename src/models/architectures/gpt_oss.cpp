@@ -96,9 +96,7 @@ void build_gpt_oss(ModelBuilder& builder) {
   const size_t period = settings.size({"", "attention.sliding_window_pattern"}, kMaxLayers, 2);
 
   for (size_t index = 0; index < decoder.blocks(); ++index) {
-    const auto kind =
-        settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
-    const bool slides = kind ? *kind == "sliding_attention" : (index + 1) % period != 0;
+    const bool slides = settings.is_sliding_block(index).value_or((index + 1) % period != 0);
     SelfAttentionParts attention =
         decoder.attention(index, decoder.mixer_branch(index), slides ? sliding : full);
     attention.sinks = builder.vector(

@@ -32,8 +32,8 @@ void build_granite_hybrid(ModelBuilder& builder) {
   for (size_t index = 0; index < decoder.blocks(); ++index) {
     const Branch branch = granite_branch(settings, decoder.mixer_branch(index));
     const Name mamba = Decoder::in_block(index, {"mamba.", ""});
-    const auto kind = settings.kind_of_block(
-        "layer_types", index, {"linear_attention", "full_attention", "mamba", "attention"});
+    const auto kind =
+        settings.kind_of_block(index, {"linear_attention", "full_attention", "mamba", "attention"});
     if (kind ? *kind == "linear_attention" || *kind == "mamba"
              : builder.has_tensor(mamba + Name{"A_log", "ssm_a"})) {
       builder.add_layer<Mamba>(

@@ -57,7 +57,7 @@ void build_lfm2_blocks(ModelBuilder& builder, bool has_experts) {
   for (size_t index = 0; index < decoder.blocks(); ++index) {
     const auto name = [&](const Name& part) { return Decoder::in_block(index, part); };
     const Branch branch = {decoder.norm(name({"operator_norm", "attn_norm"}))};
-    const auto kind = settings.kind_of_block("layer_types", index, {"conv", "full_attention"});
+    const auto kind = settings.kind_of_block(index, {"conv", "full_attention"});
     if (kind ? *kind == "conv"
              : builder.has_tensor(name({"conv.conv.weight", "shortconv.conv.weight"}))) {
       builder.add_layer<ShortConvolution>(

@@ -26,8 +26,7 @@ std::string_view lfm3_block_kind(const Settings& settings, size_t index) {
   const std::string_view usual = index % 4 == 2                ? "full_attention"
                                  : index % 4 == 0 && index > 0 ? "sliding_attention"
                                                                : "conv";
-  return settings
-      .kind_of_block("layer_types", index, {"conv", "full_attention", "sliding_attention"})
+  return settings.kind_of_block(index, {"conv", "full_attention", "sliding_attention"})
       .value_or(usual);
 }
 

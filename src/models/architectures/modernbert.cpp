@@ -69,9 +69,7 @@ void build_modernbert(ModelBuilder& builder) {
   model.embedding_norm = norm({"embeddings.norm", "token_embd_norm"});
   for (size_t index = 0; index < model.blocks; ++index) {
     const Name block = block_name("layers", index);
-    const auto kind =
-        settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
-    const bool is_local = kind ? *kind == "sliding_attention" : index % period != 0;
+    const bool is_local = settings.is_sliding_block(index).value_or(index % period != 0);
     SelfAttentionParts attention = read_encoder_attention(
         builder,
         {.fused = block + Name{"attn.Wqkv", "attn_qkv"},

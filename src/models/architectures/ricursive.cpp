@@ -22,9 +22,7 @@ void build_ricursive(ModelBuilder& builder) {
                                    .head_norms = "norm"};
 
   for (size_t index = 0; index < decoder.blocks(); ++index) {
-    const auto kind =
-        settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
-    const bool slides = kind ? *kind == "sliding_attention" : (index + 1) % 5 != 0;
+    const bool slides = settings.is_sliding_block(index).value_or((index + 1) % 5 != 0);
     SelfAttentionParts attention =
         decoder.attention(index, decoder.enclosed_mixer_branch(index), slides ? sliding : full);
     if (is_gated) {

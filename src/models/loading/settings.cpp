@@ -41,13 +41,18 @@ size_t Settings::size_for_block(const Name& name, size_t block, size_t limit,
 }
 
 std::optional<std::string_view> Settings::kind_of_block(
-    const std::string& list, size_t block,
-    std::initializer_list<std::string_view> supported) const {
-  if (!has({list + ".0", ""})) return std::nullopt;
-  const Name item = {fmt::format("{}.{}", list, block), ""};
-  if (!has(item)) fail(ErrorKind::kCorrupt, "the list '{}' has no item for block {}", list, block);
+    size_t block, std::initializer_list<std::string_view> supported) const {
+  if (!has({"layer_types.0", ""})) return std::nullopt;
+  const Name item = {fmt::format("layer_types.{}", block), ""};
+  if (!has(item))
+    fail(ErrorKind::kCorrupt, "the list 'layer_types' has no item for block {}", block);
   expect(item, supported);
   return text(item);
+}
+
+std::optional<bool> Settings::is_sliding_block(size_t block) const {
+  const auto kind = kind_of_block(block, {"full_attention", "sliding_attention"});
+  return kind ? std::optional(*kind == "sliding_attention") : std::nullopt;
 }
 
 std::vector<std::string_view> Settings::names_in(const Name& group) const {

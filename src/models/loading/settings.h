@@ -70,11 +70,12 @@ class Settings {
     return values_.numbers(key(name));
   }
 
-  // The block's item in a list of kinds such as `layer_types`, which must be one of `supported`.
-  // Nothing if there is no such list.
+  // The block's item in `layer_types`, which must be one of `supported`. Nothing if there is no
+  // such list.
   [[nodiscard]] std::optional<std::string_view> kind_of_block(
-      const std::string& list, size_t block,
-      std::initializer_list<std::string_view> supported) const;
+      size_t block, std::initializer_list<std::string_view> supported) const;
+  // The same for a list that has only full and sliding attention.
+  [[nodiscard]] std::optional<bool> is_sliding_block(size_t block) const;
 
   // The rest of each name that starts with `group`.
   [[nodiscard]] std::vector<std::string_view> names_in(const Name& group) const;

@@ -162,9 +162,7 @@ size_t Decoder::window(size_t fallback) const {
 
 bool Decoder::slides(size_t index, bool by_default) const {
   const Settings& settings = builder_.settings();
-  const auto kind =
-      settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
-  if (kind) return *kind == "sliding_attention";
+  if (const std::optional<bool> listed = settings.is_sliding_block(index)) return *listed;
   // GGUF has a flag for each block, or else the period of the full ones.
   const Name name = {"", "attention.sliding_window_pattern"};
   const std::span<const int64_t> pattern = settings.integers(name);

@@ -7,9 +7,7 @@ namespace lockstep {
 bool has_window(const Settings& settings, Windows windows, size_t index) {
   if (windows != Windows::kAsInQwen) return windows == Windows::kAll;
   if (!settings.flag({"use_sliding_window", ""}).value_or(false)) return false;
-  const auto kind =
-      settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
-  if (kind) return *kind == "sliding_attention";
+  if (const std::optional<bool> listed = settings.is_sliding_block(index)) return *listed;
   return static_cast<int64_t>(index) >= settings.integer({"max_window_layers", ""}).value_or(28);
 }
 

@@ -58,8 +58,7 @@ bool is_delta_net_block(const ModelBuilder& builder, size_t index) {
   const Settings& settings = builder.settings();
   if (settings.is_gguf()) return builder.has_tensor(Decoder::in_block(index, {"", "ssm_a"}));
   const auto kind = settings.kind_of_block(
-      "layer_types", index,
-      {"linear_attention", "full_attention", "indexed_attention", "qwen_sparse_attention"});
+      index, {"linear_attention", "full_attention", "indexed_attention", "qwen_sparse_attention"});
   if (kind) return *kind == "linear_attention";
   return (index + 1) % settings.size({"full_attention_interval", ""}, kMaxLayers, 4) != 0;
 }
