@@ -23,7 +23,7 @@ void read_bert_positions(ModelBuilder& builder) {
   }
   model.context_tokens = rows - model.first_position_row;
   model.position_embedding = builder.table(
-      {"embeddings.position_embeddings.weight", "position_embd.weight"}, rows, model.width);
+      {"embeddings.position_embeddings.weight", "position_embd.weight"}, {rows, model.width});
 }
 
 // The first token passes a dense layer and tanh. BERT calls that its pooler, and RoBERTa a part of

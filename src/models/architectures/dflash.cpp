@@ -63,7 +63,7 @@ CandidateSelector read_selector(ModelBuilder& builder) {
   const auto codebook = [&](const std::string& which) {
     const Name bare = {"candidate_selector." + which + "_codebook", ""};
     return builder.table(builder.has_tensor(bare) ? bare : bare + Name{".weight", ""},
-                         model.vocabulary, rank);
+                         {model.vocabulary, rank});
   };
   return {builder.linear({"candidate_selector.hidden_projection", ""}, {rank, model.width}),
           codebook("predecessor"), codebook("successor"),

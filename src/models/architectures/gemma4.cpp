@@ -44,8 +44,7 @@ NormedValueAttentionParts read_own_kv(ModelBuilder& builder, Gemma4Blocks& block
   if (!values_are_keys) parts.value = input({"v_proj", "v"});
   parts.key_norm = decoder.norm(module + Name{"k_norm", "k_norm"}, head_width);
   parts.placement = builder.place_kv(kv_heads, head_width, parts.window);
-  const float* ones = builder.model().weights->add_constant<float>(std::vector(head_width, 1.0f));
-  return {parts, {Norm::Kind::kRms, static_cast<float>(decoder.epsilon()), ones}};
+  return {parts, builder.constant_norm(head_width, decoder.epsilon())};
 }
 
 void add_gemma4_attention(ModelBuilder& builder, Gemma4Blocks& blocks, size_t index, bool shares) {
@@ -114,7 +113,7 @@ std::optional<PerLayerInputs> read_per_layer_inputs(ModelBuilder& builder, Decod
       kMaxWidth, builder.has_tensor(name) ? 256 : 0);
   if (width == 0) return std::nullopt;
   const size_t rows = std::max(builder.rows_of(name), builder.model().vocabulary);
-  const Table table = builder.table(name, rows, decoder.blocks() * width, TableKind::kSparse);
+  const Table table = builder.table(name, {rows, decoder.blocks() * width}, TableKind::kSparse);
   if (const WeightTypeInfo& type = info_of(table.type); width % type.block_values != 0) {
     fail(ErrorKind::kUnsupported,
          "the per-layer embeddings are {} wide, which is not a multiple of the {} in a block of {}",

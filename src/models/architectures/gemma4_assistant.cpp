@@ -50,7 +50,7 @@ std::optional<TokenClusters> add_assistant_head(ModelBuilder& builder, const Met
       builder.exact_linear({"masked_embedding.centroids", ""}, {clusters.count, model.width});
   const Name own = {"lm_head.weight", ""};
   model.token_embedding =
-      builder.table(builder.has_tensor(own) ? own : table, model.vocabulary, model.width);
+      builder.table(builder.has_tensor(own) ? own : table, {model.vocabulary, model.width});
   builder.ignore(table.safetensors);
   builder.set_prefix("model.");
   return clusters;

@@ -1,7 +1,6 @@
 // GPT-2: learned positions, layer norms, a plain GELU MLP, and biases throughout.
 #include <cmath>
 
-#include "base/error.h"
 #include "layers/mlp.h"
 #include "layers/self_attention.h"
 #include "models/architectures/architectures.h"
@@ -22,14 +21,11 @@ void build_gpt2(ModelBuilder& builder) {
   const bool scales_by_depth =
       settings.flag({"scale_attn_by_inverse_layer_idx", ""}).value_or(false);
   settings.expect({"activation_function", ""}, {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
-  if (width % heads != 0) {
-    fail(ErrorKind::kCorrupt, "{} heads do not divide the model's width of {}", heads, width);
-  }
-  const size_t head_width = width / heads;
+  const size_t head_width = builder.head_width_for(heads);
 
   builder.add_embedding_and_head({"wte", "token_embd"}, {"transformer.", ""}, true);
   model.position_embedding =
-      builder.table({"wpe.weight", "position_embd.weight"}, model.context_tokens, width);
+      builder.table({"wpe.weight", "position_embd.weight"}, {model.context_tokens, width});
   builder.ignore(".attn.bias");  // stored causal masks
   builder.ignore(".attn.masked_bias");
   const auto layer_norm = [&](const Name& name) {

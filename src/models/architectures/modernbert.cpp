@@ -55,7 +55,7 @@ void build_modernbert(ModelBuilder& builder) {
     return read_layer_norm(builder, name, width, epsilon);
   };
 
-  const size_t head_width = encoder_head_width(builder, heads);
+  const size_t head_width = builder.head_width_for(heads);
   const RotaryColumns global = read_modernbert_rotary(
       builder, head_width, "full_attention", {"global_rope_theta", "rope.freq_base"}, 160000);
   const RotaryColumns local = read_modernbert_rotary(

@@ -8,13 +8,6 @@
 namespace lockstep {
 namespace {
 
-// A norm with no weights in the checkpoint, whose output is multiplied by `gain`.
-Norm constant_norm(ModelBuilder& builder, const Decoder& decoder, size_t width, double gain) {
-  const std::vector<float> weights(width, static_cast<float>(gain));
-  return {Norm::Kind::kRms, static_cast<float>(decoder.epsilon()),
-          builder.model().weights->add_constant<float>(weights)};
-}
-
 // `layer_rope_theta` has 0 for a block without positions, and otherwise repeats the model's base.
 bool glimmer_rotates(const Settings& settings, size_t index, bool by_default) {
   const std::vector<double> bases = settings.numbers({"layer_rope_theta", ""});
@@ -40,7 +33,7 @@ void build_muse_glimmer(ModelBuilder& builder) {
   builder.ignore("vision_adapter.");
   builder.ignore("vision_projection.");
   Model& model = builder.model();
-  model.embedding_norm = constant_norm(builder, decoder, model.width, 1);
+  model.embedding_norm = builder.constant_norm(model.width, decoder.epsilon());
   model.logit_scale = static_cast<float>(
       settings.positive({"output_multiplier", "logit_scale"}, 0.19611613513818404));
   model.logit_cap = static_cast<float>(
@@ -66,9 +59,10 @@ void build_muse_glimmer(ModelBuilder& builder) {
                            .pairs_are_adjacent = settings.is_gguf(),
                            .head_norms = settings.is_gguf() ? "norm" : ""});
     if (!settings.is_gguf()) {
-      attention.query_norm = constant_norm(builder, decoder, decoder.head_width(),
-                                           settings.positive({"qk_scale_factor", ""}, 3.87));
-      attention.key_norm = constant_norm(builder, decoder, decoder.head_width(), 1);
+      attention.query_norm =
+          builder.constant_norm(decoder.head_width(), decoder.epsilon(),
+                                settings.positive({"qk_scale_factor", ""}, 3.87));
+      attention.key_norm = builder.constant_norm(decoder.head_width(), decoder.epsilon());
     }
     attention.gate = builder.linear(Decoder::in_block(index, {"self_attn.gate_proj", "attn_gate"}),
                                     {attention.query->matrix.outputs, model.width});

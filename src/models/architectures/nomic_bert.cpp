@@ -57,7 +57,7 @@ void build_nomic_bert(ModelBuilder& builder) {
   const double theta =
       positive("rotary_emb_base", {"rope_parameters.rope_theta", "rope.freq_base"}, 1000);
   const RotaryColumns rotary =
-      builder.add_rotary(plain_rotary(encoder_head_width(builder, heads), std::max(theta, 1.0)));
+      builder.add_rotary(plain_rotary(builder.head_width_for(heads), std::max(theta, 1.0)));
   const auto norm = [&](const Name& name) {
     return read_layer_norm(builder, name, width, epsilon);
   };

@@ -33,7 +33,7 @@ size_t add_shards(ModelBuilder& builder, const Name& module, size_t width, Ngram
   size_t rows = 0;
   const auto add = [&](const Name& name) {
     const size_t count = builder.rows_of(name);
-    const Table shard = builder.table(name, count, width, TableKind::kSparse);
+    const Table shard = builder.table(name, {count, width}, TableKind::kSparse);
     if (count > 0) table.shards.push_back({shard, std::exchange(rows, rows + count)});
   };
   const auto shard_name = [&](size_t index) {

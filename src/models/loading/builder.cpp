@@ -83,6 +83,15 @@ bool ModelBuilder::has_tensor(const Name& name) const {
   return checkpoint_.tensors.contains(full_name(name, ""));
 }
 
+void ModelBuilder::choose_prefix(std::initializer_list<std::string> prefixes,
+                                 const std::string& tensor) {
+  for (const std::string& prefix : prefixes) {
+    set_prefix(prefix);
+    if (has_tensor({tensor, ""})) return;
+  }
+  set_prefix(*prefixes.begin());
+}
+
 bool ModelBuilder::has_shape(const Name& name, const std::vector<size_t>& shape) const {
   const auto found = checkpoint_.tensors.find(full_name(name, ""));
   return found != checkpoint_.tensors.end() && found->second.shape == shape;
@@ -136,12 +145,7 @@ void ModelBuilder::add_embedding_and_head(const Name& embedding,
                                           std::initializer_list<std::string> prefixes,
                                           bool tied_by_default) {
   const Name table_name = embedding + Name{".weight", ".weight"};
-  for (const std::string& prefix : prefixes) {
-    if (settings_.is_gguf()) break;
-    prefix_ = prefix;
-    if (has_tensor(table_name)) break;
-    prefix_ = *prefixes.begin();
-  }
+  choose_prefix(prefixes, table_name.safetensors);
   // GGUF need not state the vocabulary's size.
   const size_t rows = std::clamp<size_t>(rows_of(table_name), 1, kMaxVocabulary);
   model_.vocabulary = settings_.size({"vocab_size", "vocab_size"}, kMaxVocabulary, rows);
@@ -326,12 +330,21 @@ Norm ModelBuilder::norm(const Name& name, Norm::Kind kind, size_t width, double 
           kind == Norm::Kind::kLayer ? vector(name + Name{".bias", ".bias"}, width) : nullptr};
 }
 
-Table ModelBuilder::table(const Name& name, size_t rows, size_t width, TableKind kind) {
-  return model_.weights->add_table(take(full_name(name, ""), {rows, width}), kind);
+Norm ModelBuilder::constant_norm(size_t width, double epsilon, double gain) {
+  const std::vector<float> weights(width, static_cast<float>(gain));
+  return {Norm::Kind::kRms, static_cast<float>(epsilon),
+          model_.weights->add_constant<float>(weights)};
 }
 
-Table ModelBuilder::flat_table(const Name& name, const std::vector<size_t>& extents) {
-  return model_.weights->add_table(take(full_name(name, ""), extents));
+Table ModelBuilder::table(const Name& name, const std::vector<size_t>& shape, TableKind kind) {
+  return model_.weights->add_table(take(full_name(name, ""), shape), kind);
+}
+
+size_t ModelBuilder::head_width_for(size_t heads) const {
+  const size_t width = model_.width;
+  if (width % heads != 0)
+    fail(ErrorKind::kCorrupt, "{} heads do not divide the model's width of {}", heads, width);
+  return width / heads;
 }
 
 KvPlacement ModelBuilder::place_kv(size_t kv_heads, size_t head_width, size_t window, KvKind kind) {
@@ -377,6 +390,11 @@ size_t ModelBuilder::place_recurrent(size_t floats) {
 }
 
 RotaryColumns ModelBuilder::add_rotary(Rotary rotary) {
+  for (const float frequency : rotary.frequencies) {
+    if (frequency >= 0 && frequency <= 16) continue;
+    fail(ErrorKind::kCorrupt, "the rotary settings give a frequency of {}, not from 0 to 16",
+         frequency);
+  }
   const RotaryColumns columns = {model_.rotary_width(), 2 * rotary.frequencies.size()};
   rotary.in_backend = model_.weights->add_constant<float>(rotary.frequencies);
   model_.rotaries.push_back(std::move(rotary));

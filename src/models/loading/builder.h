@@ -54,6 +54,8 @@ class ModelBuilder {
   void set_prefix(std::string prefix) {
     if (!settings_.is_gguf()) prefix_ = std::move(prefix);
   }
+  // Sets the first of `prefixes` under which `tensor` is found, or else the very first.
+  void choose_prefix(std::initializer_list<std::string> prefixes, const std::string& tensor);
 
   const Linear* linear(const Name& name, const MatrixShape& shape, Bias bias = Bias::kNone);
   // One that --quant leaves alone, since it makes choices.
@@ -73,10 +75,12 @@ class ModelBuilder {
   // Null if there is none.
   const float* bias(const Name& name, const MatrixShape& shape, Bias bias);
   Norm norm(const Name& name, Norm::Kind kind, size_t width, double epsilon);
+  // An RMS norm with no weights in the checkpoint, whose output is multiplied by `gain`.
+  Norm constant_norm(size_t width, double epsilon, double gain = 1);
   // These take a tensor's full name. Dimensions of 1 do not count in its shape.
-  Table table(const Name& name, size_t rows, size_t width, TableKind kind = TableKind::kEmbedding);
-  // A table whose rows are the last of `extents`, and are numbered through all the others.
-  Table flat_table(const Name& name, const std::vector<size_t>& extents);
+  // A table's rows are its last dimension, and are numbered through all the others.
+  Table table(const Name& name, const std::vector<size_t>& shape,
+              TableKind kind = TableKind::kEmbedding);
   std::vector<float> read(const Name& name, const std::vector<size_t>& shape);
   const float* vector(const Name& name, size_t count) { return keep(read(name, {count})); }
   std::vector<int64_t> integers(const Name& name, size_t count);
@@ -86,6 +90,8 @@ class ModelBuilder {
   [[nodiscard]] bool has_shape(const Name& name, const std::vector<size_t>& shape) const;
   const float* keep(const std::vector<float>& values) { return model_.weights->add_vector(values); }
 
+  // Raises kCorrupt unless the heads divide the model's width.
+  [[nodiscard]] size_t head_width_for(size_t heads) const;
   // Room in each page for one more attention layer, which sees `window` keys, or all for 0.
   KvPlacement place_kv(size_t kv_heads, size_t head_width, size_t window = 0,
                        KvKind kind = KvKind::kKeysAndValues);

@@ -24,20 +24,13 @@ void read_token_types(ModelBuilder& builder) {
   model.token_types = builder.settings().is_gguf()
                           ? (rows == model.width ? 1 : std::clamp<size_t>(rows, 1, kMaxTypes))
                           : builder.settings().size({"type_vocab_size", ""}, kMaxTypes, 2);
-  model.type_embedding = builder.table(name, model.token_types, model.width);
-}
-
-size_t encoder_head_width(ModelBuilder& builder, size_t heads) {
-  const size_t width = builder.model().width;
-  if (width % heads != 0)
-    fail(ErrorKind::kCorrupt, "{} heads do not divide the model's width of {}", heads, width);
-  return width / heads;
+  model.type_embedding = builder.table(name, {model.token_types, model.width});
 }
 
 SelfAttentionParts read_encoder_attention(ModelBuilder& builder, const EncoderAttentionNames& names,
                                           size_t heads, const Branch& branch) {
   const size_t width = builder.model().width;
-  const size_t head_width = encoder_head_width(builder, heads);
+  const size_t head_width = builder.head_width_for(heads);
   const bool is_fused = builder.has_tensor(names.fused + Name{".weight", ".weight"});
   const auto input = [&](const Name& own, size_t third) {
     if (!is_fused) return builder.linear(own, {width, width}, Bias::kIfPresent);

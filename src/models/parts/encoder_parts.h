@@ -25,8 +25,6 @@ struct EncoderAttentionNames {
 // Attention with as many KV heads as query heads, and with the biases that the checkpoint has.
 SelfAttentionParts read_encoder_attention(ModelBuilder& builder, const EncoderAttentionNames& names,
                                           size_t heads, const Branch& branch);
-// Raises kCorrupt unless the heads divide the model's width.
-size_t encoder_head_width(ModelBuilder& builder, size_t heads);
 
 // Ends the readout with the linear layer that gives the score. Raises kUnsupported for a classifier
 // with more labels than one, or than two where they are a yes and a no.

@@ -67,11 +67,6 @@ Rotary read_gemma4_rotary(ModelBuilder& builder, size_t head_width, bool slides)
     for (size_t i = 0; i < frequencies.size(); ++i)
       frequencies[i] = i < pairs ? frequencies[i] / factor : 0;
   }
-  for (const float frequency : frequencies) {
-    if (frequency >= 0 && frequency <= 16) continue;
-    fail(ErrorKind::kCorrupt, "the rotary settings give a frequency of {}, not from 0 to 16",
-         frequency);
-  }
   return rotary;
 }
 

@@ -225,16 +225,13 @@ RotaryColumns read_rotary(ModelBuilder& builder, size_t head_width,
     const std::vector<float> divisors = builder.read(stored, {width / 2});
     for (size_t i = 0; i < width / 2; ++i) rotary.frequencies[i] /= divisors[i];
   }
-  for (const float frequency : rotary.frequencies) {
-    if (frequency >= 0 && frequency <= 16) continue;
-    fail(ErrorKind::kCorrupt, "the rotary settings give a frequency of {}, not from 0 to 16",
-         frequency);
-  }
+  const RotaryColumns columns = builder.add_rotary(std::move(rotary));
   if (!defaults.sections.empty()) {
-    rotary.axes = interleaved_axes(settings, anywhere("mrope_section", "rope.dimension_sections"),
-                                   defaults.sections, width / 2);
+    builder.model().rotaries.back().axes =
+        interleaved_axes(settings, anywhere("mrope_section", "rope.dimension_sections"),
+                         defaults.sections, width / 2);
   }
-  return builder.add_rotary(std::move(rotary));
+  return columns;
 }
 
 }  // namespace lockstep

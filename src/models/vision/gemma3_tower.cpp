@@ -66,24 +66,14 @@ class Gemma3Processor final : public ImageProcessor {
   size_t rows_;
 };
 
-// Versions of `transformers` nest the tower's tensors in different ways.
-void find_prefix(ModelBuilder& builder, const std::vector<std::string>& prefixes,
-                 const std::string& tensor) {
-  for (const std::string& prefix : prefixes) {
-    builder.set_prefix(prefix);
-    if (builder.has_tensor({tensor, ""})) return;
-  }
-  builder.set_prefix(prefixes[0]);
-}
-
 class Gemma3Tower final : public Tower {
  public:
   Gemma3Tower(ModelBuilder& builder, const VisionSource& source, const Model& text)
       : siglip_(builder, kGemma3Defaults), square_(read_pooled_side(source, siglip_.sides())) {
     const size_t width = builder.model().width;
     const Name norm = {"mm_soft_emb_norm.weight", "mm.soft_emb_norm.weight"};
-    find_prefix(builder, {"multi_modal_projector.", "model.multi_modal_projector."},
-                norm.safetensors);
+    builder.choose_prefix({"multi_modal_projector.", "model.multi_modal_projector."},
+                          norm.safetensors);
     // The converter has already added the one.
     std::vector<float> weights = builder.read(norm, {width});
     for (float& weight : weights) weight += source.is_gguf() ? 0.0f : 1.0f;
@@ -132,10 +122,10 @@ std::unique_ptr<ImageProcessor> read_gemma3_processor(const VisionSource& source
 
 std::unique_ptr<Tower> build_gemma3_tower(ModelBuilder& builder, const VisionSource& source,
                                           const Model& text) {
-  find_prefix(builder,
-              {"vision_tower.vision_model.", "vision_tower.", "model.vision_tower.vision_model.",
-               "model.vision_tower."},
-              "post_layernorm.weight");
+  // Versions of `transformers` nest the tower's tensors in different ways.
+  builder.choose_prefix({"vision_tower.vision_model.", "vision_tower.",
+                         "model.vision_tower.vision_model.", "model.vision_tower."},
+                        "post_layernorm.weight");
   builder.ignore(".head.");  // SigLIP's own pooling, which Gemma does not use
   return std::make_unique<Gemma3Tower>(builder, source, text);
 }

@@ -115,7 +115,7 @@ class Gemma4TowerBlocks {
         .key = rotated_linear(module + Name{"k_proj", "k"}, kv_heads),
         .value = linear(module + Name{"v_proj", "v"}, {kv_heads * head_width_, width_}),
         .output = linear(module + Name{"o_proj", "out"}, {width_, heads_ * head_width_}),
-        .value_norm = unweighted_norm(builder_, head_width_, epsilon_)};
+        .value_norm = builder_.constant_norm(head_width_, epsilon_)};
   }
 
   ModelBuilder& builder_;
@@ -167,10 +167,10 @@ class Gemma4Tower final : public Tower {
     const Name bias = {"std_bias", "v.std_bias"};
     if (source.is_gguf() ? builder.has_tensor(bias)
                          : settings.flag({"standardize", ""}).value_or(false)) {
-      standardisation_ = {builder.table(bias, 1, width),
-                          builder.table({"std_scale", "v.std_scale"}, 1, width)};
+      standardisation_ = {builder.table(bias, {1, width}),
+                          builder.table({"std_scale", "v.std_scale"}, {1, width})};
     }
-    final_norm_ = unweighted_norm(builder, width, epsilon);
+    final_norm_ = builder.constant_norm(width, epsilon);
     builder.set_prefix("model.embed_vision.");
     row_width = text.width;
     row_patches = sides_.square * sides_.square;

@@ -26,9 +26,8 @@ class Gemma4UnifiedTower final : public Tower {
         builder.exact_linear({"patch_dense", "v.patch_embd"}, {width, inputs}, Bias::kRequired);
     embedding_norm_ = norm({"patch_ln2", "v.patch_norm.2"}, width);
     position_norm_ = norm({"pos_norm", "v.patch_norm.3"}, width);
-    final_norm_ = unweighted_norm(
-        builder, width,
-        builder.settings().positive({"rms_norm_eps", "attention.layer_norm_epsilon"}, 1e-6));
+    final_norm_ = builder.constant_norm(
+        width, builder.settings().positive({"rms_norm_eps", "attention.layer_norm_epsilon"}, 1e-6));
 
     builder.set_prefix("model.embed_vision.multimodal_embedder.");
     if (!builder.has_tensor({"embedding_projection.weight", ""}))

@@ -41,14 +41,9 @@ Gemma4Sides::Gemma4Sides(const VisionSource& source) {
   budget = own.size("max_soft_tokens", most, std::min<size_t>(most, 280));
 }
 
-Norm unweighted_norm(ModelBuilder& builder, size_t width, double epsilon) {
-  return {Norm::Kind::kRms, static_cast<float>(epsilon),
-          builder.model().weights->add_constant<float>(std::vector(width, 1.0f))};
-}
-
 AxisPositions::AxisPositions(ModelBuilder& builder, const Name& name, size_t places, size_t needed,
                              bool is_by_axis)
-    : table_(builder.flat_table(
+    : table_(builder.table(
           name, {is_by_axis ? 2 : places, is_by_axis ? places : 2, builder.model().width})),
       axis_stride_(is_by_axis ? places : 1),
       place_stride_(is_by_axis ? 1 : 2) {

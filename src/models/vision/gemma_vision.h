@@ -21,9 +21,6 @@ struct Gemma4Sides {
   explicit Gemma4Sides(const VisionSource& source);
 };
 
-// An RMS norm that has no weights.
-Norm unweighted_norm(ModelBuilder& builder, size_t width, double epsilon);
-
 // A learned row for each column of patches, and another for each row of them.
 class AxisPositions {
  public:

@@ -177,7 +177,7 @@ class QwenTower final : public Tower {
     Model& own = builder.model();
     add_embedding(builder);
     const size_t heads = settings.size({"num_heads", "attention.head_count"}, kMaxHeads, 16);
-    const RotaryColumns rotary = add_axial_rotary(builder, encoder_head_width(builder, heads));
+    const RotaryColumns rotary = add_axial_rotary(builder, builder.head_width_for(heads));
     for (size_t block = 0; block < own.blocks; ++block) {
       add_qwen_tower_block(builder, block, heads, rotary);
       if (const std::optional<Name> module = deepstack_of(builder, text, block)) {

@@ -57,7 +57,7 @@ Siglip::Siglip(ModelBuilder& builder, const SiglipDefaults& defaults)
       builder.flat_linear({"embeddings.patch_embedding", "v.patch_embd"},
                           {model.width, kChannels, sides_.patch, sides_.patch}, Bias::kRequired);
   positions_ = builder.table({"embeddings.position_embedding.weight", "v.position_embd.weight"},
-                             sides_.patches() * sides_.patches(), model.width);
+                             {sides_.patches() * sides_.patches(), model.width});
   for (size_t index = 0; index < model.blocks; ++index) {
     const Name block = Name{"", "v."} + block_name("encoder.layers", index);
     const Name module = block + Name{"self_attn.", "attn_"};
