@@ -1,7 +1,6 @@
 // Gemma 3. A picture is stretched to a square and runs through SigLIP, and the mean of each square
 // of patches becomes one row.
 #include <cmath>
-#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -66,51 +65,28 @@ class Gemma3Processor final : public ImageProcessor {
   size_t rows_;
 };
 
-class Gemma3Tower final : public Tower {
- public:
-  Gemma3Tower(ModelBuilder& builder, const VisionSource& source, const Model& text)
-      : siglip_(builder, kGemma3Defaults), square_(read_pooled_side(source, siglip_.sides())) {
-    const size_t width = builder.model().width;
-    const Name norm = {"mm_soft_emb_norm.weight", "mm.soft_emb_norm.weight"};
-    builder.choose_prefix({"multi_modal_projector.", "model.multi_modal_projector."},
-                          norm.safetensors);
-    // The converter has already added the one.
-    std::vector<float> weights = builder.read(norm, {width});
-    for (float& weight : weights) weight += source.is_gguf() ? 0.0f : 1.0f;
-    const double epsilon =
-        builder.settings().positive({"layer_norm_eps", "attention.layer_norm_epsilon"}, 1e-6);
-    norm_ = {Norm::Kind::kRms, static_cast<float>(epsilon), builder.keep(weights)};
+SiglipProjector read_gemma3_projector(ModelBuilder& builder, size_t square, size_t outputs) {
+  const Settings& settings = builder.settings();
+  const size_t width = builder.model().width;
+  const Name name = {"mm_soft_emb_norm.weight", "mm.soft_emb_norm.weight"};
+  builder.choose_prefix({"multi_modal_projector.", "model.multi_modal_projector."},
+                        name.safetensors);
+  // The converter has already added the one.
+  std::vector<float> weights = builder.read(name, {width});
+  for (float& weight : weights) weight += settings.is_gguf() ? 0.0f : 1.0f;
+  const double epsilon =
+      settings.positive({"layer_norm_eps", "attention.layer_norm_epsilon"}, 1e-6);
+  const Norm norm = {Norm::Kind::kRms, static_cast<float>(epsilon), builder.keep(weights)};
 
-    // Both formats store it as [inputs, outputs].
-    row_width = text.width;
-    row_patches = square_ * square_;
-    projection_ = source.is_gguf()
-                      ? builder.transposed_linear(
-                            {"", "mm.input_projection"},
-                            {.outputs = row_width, .inputs = width, .stored_outputs = width})
-                      : builder.stacked_linear({"mm_input_projection_weight", ""}, 0, 1,
-                                               {row_width, width, {.transposed = true}});
-  }
-
-  void plan(TowerPass& pass, const Pixels& tile, const PixelValues& values) const override {
-    const PatchGrid grid(tile, siglip_.sides().patch, square_);
-    const Rows patches = siglip_.plan(pass, tile, values, grid);
-    const Rows means = pass.make_step_rows(grid.squares(), patches.width);
-    const Rows result = pass.make_rows(grid.squares(), row_width);
-    pass.add_stage(grid.squares(), [=, this, &pass](size_t first, size_t count) {
-      average_squares(pass.backend(), patches, grid, first, means.slice(0, count));
-      pass.backend().project(means.slice(0, count), &norm_,
-                             {{projection_, result.slice(first, count)}});
-    });
-    pass.set_result(result);
-  }
-
- private:
-  Siglip siglip_;
-  size_t square_;
-  Norm norm_;
-  const Linear* projection_;
-};
+  // Both formats store it as [inputs, outputs].
+  const Linear* linear = settings.is_gguf()
+                             ? builder.transposed_linear(
+                                   {"", "mm.input_projection"},
+                                   {.outputs = outputs, .inputs = width, .stored_outputs = width})
+                             : builder.stacked_linear({"mm_input_projection_weight", ""}, 0, 1,
+                                                      {outputs, width, {.transposed = true}});
+  return {square, linear, norm};
+}
 
 }  // namespace
 
@@ -127,7 +103,10 @@ std::unique_ptr<Tower> build_gemma3_tower(ModelBuilder& builder, const VisionSou
                          "model.vision_tower.vision_model.", "model.vision_tower."},
                         "post_layernorm.weight");
   builder.ignore(".head.");  // SigLIP's own pooling, which Gemma does not use
-  return std::make_unique<Gemma3Tower>(builder, source, text);
+  auto tower = std::make_unique<SiglipTower>(builder, kGemma3Defaults);
+  const size_t square = read_pooled_side(source, tower->sides());
+  tower->set_projector(read_gemma3_projector(builder, square, text.width));
+  return tower;
 }
 
 }  // namespace lockstep

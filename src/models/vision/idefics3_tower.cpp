@@ -115,36 +115,6 @@ class Idefics3Processor final : public ImageProcessor {
   size_t longest_;
 };
 
-class Idefics3Tower final : public Tower {
- public:
-  Idefics3Tower(ModelBuilder& builder, const VisionSource& source, const Model& text)
-      : siglip_(builder, kIdeficsDefaults), square_(read_square_side(source, siglip_.sides())) {
-    builder.set_prefix("model.connector.");
-    row_width = text.width;
-    row_patches = square_ * square_;
-    connector_ = builder.linear({"modality_projection.proj", "mm.model.fc"},
-                                {row_width, square_ * square_ * builder.model().width});
-  }
-
-  void plan(TowerPass& pass, const Pixels& tile, const PixelValues& values) const override {
-    const PatchGrid grid(tile, siglip_.sides().patch, square_);
-    const Rows patches = siglip_.plan(pass, tile, values, grid);
-    const Rows joined = pass.make_step_rows(grid.squares(), connector_->matrix.inputs);
-    const Rows result = pass.make_rows(grid.squares(), row_width);
-    pass.add_stage(grid.squares(), [=, this, &pass](size_t first, size_t count) {
-      join_squares(pass.backend(), patches, grid, first, joined.slice(0, count));
-      pass.backend().project(joined.slice(0, count), nullptr,
-                             {{connector_, result.slice(first, count)}});
-    });
-    pass.set_result(result);
-  }
-
- private:
-  Siglip siglip_;
-  size_t square_;
-  const Linear* connector_;
-};
-
 }  // namespace
 
 std::unique_ptr<ImageProcessor> read_idefics3_processor(const VisionSource& source,
@@ -155,7 +125,13 @@ std::unique_ptr<ImageProcessor> read_idefics3_processor(const VisionSource& sour
 std::unique_ptr<Tower> build_idefics3_tower(ModelBuilder& builder, const VisionSource& source,
                                             const Model& text) {
   builder.set_prefix("model.vision_model.");
-  return std::make_unique<Idefics3Tower>(builder, source, text);
+  auto tower = std::make_unique<SiglipTower>(builder, kIdeficsDefaults);
+  const size_t square = read_square_side(source, tower->sides());
+  builder.set_prefix("model.connector.");
+  const Linear* connector = builder.linear({"modality_projection.proj", "mm.model.fc"},
+                                           {text.width, square * square * builder.model().width});
+  tower->set_projector({square, connector});
+  return tower;
 }
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
 #include "layers/mlp.h"
 #include "layers/patch_attention.h"
 #include "models/parts/encoder_parts.h"
@@ -39,26 +38,26 @@ SiglipSides::SiglipSides(const Settings& settings, const SiglipDefaults& default
       patch(settings.size({"patch_size", "patch_size"}, std::min(tile, kMaxPatchSide),
                           defaults.patch)) {}
 
-Siglip::Siglip(ModelBuilder& builder, const SiglipDefaults& defaults)
+SiglipTower::SiglipTower(ModelBuilder& builder, const SiglipDefaults& defaults)
     : sides_(builder.settings(), defaults) {
   const Settings& settings = builder.settings();
-  Model& model = builder.model();
-  model.width = settings.size({"hidden_size", "embedding_length"}, kMaxWidth, defaults.width);
-  model.blocks = settings.size({"num_hidden_layers", "block_count"}, kMaxLayers, 12);
+  Model& own = builder.model();
+  own.width = settings.size({"hidden_size", "embedding_length"}, kMaxWidth, defaults.width);
+  own.blocks = settings.size({"num_hidden_layers", "block_count"}, kMaxLayers, 12);
   const size_t heads =
       settings.size({"num_attention_heads", "attention.head_count"}, kMaxHeads, defaults.heads);
   const double epsilon =
       settings.positive({"layer_norm_eps", "attention.layer_norm_epsilon"}, 1e-6);
   const auto norm = [&](const Name& name) {
-    return builder.norm(name, Norm::Kind::kLayer, model.width, epsilon);
+    return builder.norm(name, Norm::Kind::kLayer, own.width, epsilon);
   };
 
   embedding_ =
       builder.flat_linear({"embeddings.patch_embedding", "v.patch_embd"},
-                          {model.width, kChannels, sides_.patch, sides_.patch}, Bias::kRequired);
+                          {own.width, kChannels, sides_.patch, sides_.patch}, Bias::kRequired);
   positions_ = builder.table({"embeddings.position_embedding.weight", "v.position_embd.weight"},
-                             {sides_.patches() * sides_.patches(), model.width});
-  for (size_t index = 0; index < model.blocks; ++index) {
+                             {sides_.patches() * sides_.patches(), own.width});
+  for (size_t index = 0; index < own.blocks; ++index) {
     const Name block = Name{"", "v."} + block_name("encoder.layers", index);
     const Name module = block + Name{"self_attn.", "attn_"};
     builder.add_layer<PatchAttention>(
@@ -71,12 +70,17 @@ Siglip::Siglip(ModelBuilder& builder, const SiglipDefaults& defaults)
         read_siglip_mlp(builder, block, norm(block + Name{"layer_norm2", "ln2"})));
     builder.end_block();
   }
-  layers_ = model.layers.size();
   final_norm_ = norm({"post_layernorm", "v.post_ln"});
 }
 
-Rows Siglip::plan(TowerPass& pass, const Pixels& tile, const PixelValues& values,
-                  const PatchGrid& grid) const {
+void SiglipTower::set_projector(const SiglipProjector& projector) {
+  projector_ = projector;
+  row_width = projector.linear->matrix.outputs;
+  row_patches = projector.square * projector.square;
+}
+
+void SiglipTower::plan(TowerPass& pass, const Pixels& tile, const PixelValues& values) const {
+  const PatchGrid grid(tile, sides_.patch, projector_.square);
   Backend& backend = pass.backend();
   const Rows residual = pass.make_rows(grid.patches(), embedding_->matrix.outputs);
   const Rows patches = pass.make_step_rows(grid.patches(), grid.patch_values());
@@ -89,12 +93,30 @@ Rows Siglip::plan(TowerPass& pass, const Pixels& tile, const PixelValues& values
       places.push_back(grid.place_of(row).y * grid.size.width + grid.place_of(row).x);
     backend.run(op::LookUp{positions_, places, output, true});
   });
-  pass.add_layers(0, layers_, residual);
+  pass.add_layers(0, model.layers.size(), residual);
   pass.add_stage(grid.patches(), [=, this, &backend](size_t first, size_t count) {
     const Rows rows = residual.slice(first, count);
     backend.run(op::Normalise{rows, final_norm_, rows});
   });
-  return residual;
+  plan_projector(pass, grid, residual);
+}
+
+void SiglipTower::plan_projector(TowerPass& pass, const PatchGrid& grid, Rows patches) const {
+  Backend& backend = pass.backend();
+  const Rows squares = pass.make_step_rows(grid.squares(), projector_.linear->matrix.inputs);
+  const Rows result = pass.make_rows(grid.squares(), row_width);
+  pass.add_stage(grid.squares(), [=, this, &backend](size_t first, size_t count) {
+    const Rows input = squares.slice(0, count);
+    const std::optional<Norm>& norm = projector_.norm_of_mean;
+    if (norm) {
+      average_squares(backend, patches, grid, first, input);
+    } else {
+      join_squares(backend, patches, grid, first, input);
+    }
+    backend.project(input, norm ? &*norm : nullptr,
+                    {{projector_.linear, result.slice(first, count)}});
+  });
+  pass.set_result(result);
 }
 
 }  // namespace lockstep

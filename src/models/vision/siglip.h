@@ -4,6 +4,7 @@
 
 #include "models/loading/builder.h"
 #include "models/vision/patches.h"
+#include "models/vision/tower.h"
 
 namespace lockstep {
 
@@ -26,22 +27,32 @@ struct SiglipSides {
   [[nodiscard]] size_t patches() const { return tile / patch; }
 };
 
-class Siglip {
+// What makes one row of each square of patches.
+struct SiglipProjector {
+  size_t square;  // the patches along its side
+  const Linear* linear;
+  // If set, the input is the normed mean of the patches. Otherwise they lie side by side.
+  std::optional<Norm> norm_of_mean;
+};
+
+class SiglipTower final : public Tower {
  public:
   // Adds its layers to the builder's model. The builder's prefix must be that of its tensors.
-  Siglip(ModelBuilder& builder, const SiglipDefaults& defaults);
+  SiglipTower(ModelBuilder& builder, const SiglipDefaults& defaults);
 
   [[nodiscard]] const SiglipSides& sides() const { return sides_; }
-  // Returns the rows that will hold its output, one for each of the grid's patches.
-  Rows plan(TowerPass& pass, const Pixels& tile, const PixelValues& values,
-            const PatchGrid& grid) const;
+  // Completes the tower.
+  void set_projector(const SiglipProjector& projector);
+  void plan(TowerPass& pass, const Pixels& tile, const PixelValues& values) const override;
 
  private:
+  void plan_projector(TowerPass& pass, const PatchGrid& grid, Rows patches) const;
+
   SiglipSides sides_;
   const Linear* embedding_;
   Table positions_;
-  size_t layers_;
   Norm final_norm_;
+  SiglipProjector projector_{};
 };
 
 }  // namespace lockstep
