@@ -70,7 +70,7 @@ Engine::Parts::Parts(const Checkpoint& checkpoint, const EngineOptions& options,
       progress(load.progress),
       notice(load.notice),
       given(options),
-      content(content_of(checkpoint)),
+      fingerprint(checkpoint, runtime.model(), load.progress),
       speculator(open_drafters(options, checkpoint, runtime.model(), tokenizer.if_loaded(),
                                runtime.room_for_drafter(options),
                                {.progress = load.progress, .notice = load.notice}),
@@ -123,8 +123,7 @@ void Engine::load() {
   if (parts_->given.has_stores() && parts_->loop.archive() == nullptr)
     parts_->loop.attach(std::make_unique<Archive>(parts_->given, parts_->transfer_setting()));
   Runtime& runtime = parts_->runtime;
-  // A model that fits lets go of its files, so this is the last chance to hash them.
-  if (!runtime.model().weights->needs_files()) static_cast<void>(parts_->hashed());
+  parts_->fingerprint.before_loading();
   runtime.load(parts_->progress);
   parts_->speculator.load(
       {.cache_bytes = std::max(parts_->budgets.cache_bytes / 4, kLeastDraftBytes),
@@ -223,7 +222,7 @@ std::vector<Generation> Engine::enqueue(std::vector<Request> requests, bool is_g
   return generations;
 }
 
-std::string Engine::fingerprint() const { return parts_->hashed(); }
+std::string Engine::fingerprint() const { return parts_->fingerprint.get(); }
 
 std::string Engine::fingerprint_with(std::span<const PromptImage> images) const {
   if (images.empty()) return fingerprint();

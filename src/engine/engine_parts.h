@@ -55,13 +55,6 @@ struct Engine::Parts {
     return traits.get([&] { return probe_template(required_template()); });
   }
 
-  [[nodiscard]] const std::string& hashed() const {
-    return fingerprint.get([&] {
-      std::string hash = fingerprint_of(content, runtime.model(), progress);
-      content = {};
-      return hash;
-    });
-  }
   // Raises the reason if the model cannot read images.
   [[nodiscard]] const Vision& required_vision() const { return *vision.get(); }
   // Loads the tower, if the request is the first with images.
@@ -74,7 +67,7 @@ struct Engine::Parts {
   [[nodiscard]] ReceiptSettings receipt_settings(bool has_images) const;
 
   TransferSetting transfer_setting() {
-    return loop.transfer_setting(model_tag_of(runtime.model().architecture, hashed()));
+    return loop.transfer_setting(model_tag_of(runtime.model().architecture, fingerprint.get()));
   }
   void tell(std::string_view text) const {
     if (notice) notice(text);
@@ -95,8 +88,7 @@ struct Engine::Parts {
   ProgressCallback progress;
   std::function<void(std::string_view)> notice;
   EngineOptions given;
-  mutable ModelContent content;  // until it has been hashed
-  Lazy<std::string> fingerprint;
+  ModelFingerprint fingerprint;
   std::mutex load_mutex;
   std::atomic<bool> is_loaded = false;
   Speculator speculator;

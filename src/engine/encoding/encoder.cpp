@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/lazy.h"
 #include "engine/encoding/encoder_loop.h"
 #include "engine/encoding/framer.h"
 #include "engine/loading/fingerprint.h"
@@ -39,7 +38,7 @@ struct Encoder::Parts {
         info(describe_encoder(files.recipe, runtime.model())),
         score_activation(files.recipe.score_activation),
         progress(load.progress),
-        content(content_of(files.checkpoint)),
+        fingerprint(files.checkpoint, runtime.model(), load.progress),
         loop(runtime, options.chunk_tokens) {
     if (!load.notice) return;
     runtime.report_streaming(load.notice);
@@ -53,13 +52,6 @@ struct Encoder::Parts {
     }
   }
 
-  [[nodiscard]] const std::string& hashed() const {
-    return fingerprint.get([&] {
-      std::string hash = fingerprint_of(content, runtime.model(), progress);
-      content = {};
-      return hash;
-    });
-  }
   [[nodiscard]] size_t limit_for(const EncodeOptions& options) const {
     return std::min(info.max_tokens, options.max_tokens.value_or(SIZE_MAX));
   }
@@ -77,8 +69,7 @@ struct Encoder::Parts {
   EncoderInfo info;
   Activation score_activation;
   ProgressCallback progress;
-  mutable ModelContent content;  // until it has been hashed
-  Lazy<std::string> fingerprint;
+  ModelFingerprint fingerprint;
   std::mutex load_mutex;
   std::atomic<bool> is_loaded = false;
   EncoderLoop loop;  // last, so that it stops before the rest goes
@@ -122,8 +113,7 @@ Encoder::~Encoder() = default;
 void Encoder::load() {
   const std::lock_guard lock(parts_->load_mutex);
   if (parts_->is_loaded) return;
-  // A model that fits lets go of its files, so this is the last chance to hash them.
-  if (!parts_->runtime.model().weights->needs_files()) static_cast<void>(parts_->hashed());
+  parts_->fingerprint.before_loading();
   parts_->runtime.load(parts_->progress);
   parts_->is_loaded = true;
 }
@@ -197,7 +187,7 @@ Encoded Encoder::rerank(std::string_view query, std::span<const std::string> doc
 
 const EncoderInfo& Encoder::info() const { return parts_->info; }
 
-std::string Encoder::fingerprint() const { return parts_->hashed(); }
+std::string Encoder::fingerprint() const { return parts_->fingerprint.get(); }
 
 EngineStats Encoder::stats() const { return parts_->loop.stats(); }
 

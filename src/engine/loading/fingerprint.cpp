@@ -74,16 +74,19 @@ std::string remembered_hash(const std::shared_ptr<const MappedFile>& file,
 
 }  // namespace
 
-std::string fingerprint_of(const ModelContent& content, const Model& model,
-                           const ProgressCallback& progress) {
-  const ModelOptions& options = model.options;
-  std::string parts =
-      fmt::format("{} {} {} {} {}", kNumericsVersion, static_cast<int>(options.quant),
-                  static_cast<int>(options.kv), static_cast<int>(options.activations),
-                  hash_of(content.settings_text));
-  for (const auto& file : content.files) parts += remembered_hash(file, progress);
-  if (model.has_long_factors()) parts += " long factors";
-  return "fp_" + hash_of(parts);
+const std::string& ModelFingerprint::get() const {
+  return hash_.get([&] {
+    const ModelOptions& options = model_.options;
+    std::string parts =
+        fmt::format("{} {} {} {} {}", kNumericsVersion, static_cast<int>(options.quant),
+                    static_cast<int>(options.kv), static_cast<int>(options.activations),
+                    hash_of(content_.settings_text));
+    for (const auto& file : content_.files) parts += remembered_hash(file, progress_);
+    if (model_.has_long_factors()) parts += " long factors";
+    std::string hash = "fp_" + hash_of(parts);
+    content_ = {};  // last, since a failure must leave it for the next try
+    return hash;
+  });
 }
 
 std::string hash_of_content(const ModelContent& content, const ProgressCallback& progress) {
