@@ -136,7 +136,7 @@ void Archive::fetch_rows(const Digest& key, size_t floats, std::function<void(To
   reading_.add(last_rows_task_--, std::move(task));
 }
 
-Archive::TowerRows Archive::read_rows(Store& store, const std::string& name, size_t floats) {
+TowerRows Archive::read_rows(Store& store, const std::string& name, size_t floats) {
   if (!store.touch({&name, 1})[0]) return nullptr;
   const size_t bytes = kChecksumBytes + floats * sizeof(float);
   const std::string entry = std::move(store.read({&name, 1}, {&bytes, 1})[0]);

@@ -15,6 +15,8 @@ namespace lockstep {
 // Raises for a setting that cannot be used. It touches no store.
 void validate_stores(const EngineOptions& options);
 
+using TowerRows = std::shared_ptr<const std::vector<float>>;
+
 class Archive {
  public:
   Archive(const EngineOptions& options, TransferSetting setting);
@@ -29,7 +31,6 @@ class Archive {
   void keep(RequestId id, CacheKey key);
   // The same for the rows that a tower gave for a tile. `on_rows` gets null if no store has them,
   // and `on_end` follows it.
-  using TowerRows = std::shared_ptr<const std::vector<float>>;
   void fetch_rows(const Digest& key, size_t floats, std::function<void(TowerRows)> on_rows,
                   std::function<void()> on_end);
   void keep_rows(const Digest& key, TowerRows rows);

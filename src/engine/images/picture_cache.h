@@ -2,14 +2,11 @@
 // each turn, and hashing a data URL is far faster than decoding it.
 #pragma once
 
-#include <list>
 #include <mutex>
-#include <optional>
 #include <string_view>
-#include <utility>
 
+#include "engine/images/recent_values.h"
 #include "lockstep/image.h"
-#include "state/prompt_media.h"
 
 namespace lockstep {
 
@@ -21,12 +18,11 @@ class PictureCache {
   Image decode(std::string_view url, std::string_view salt);
 
  private:
-  std::optional<Image> find(const Digest& key);
-  void keep(const Digest& key, const Image& image);
+  static constexpr size_t kMostFileBytes = size_t{128} << 20;
+  static constexpr size_t kMostPictures = 4 * kMaxRequestImages;
 
   std::mutex mutex_;
-  std::list<std::pair<Digest, Image>> entries_;  // the most recently used first
-  size_t bytes_ = 0;
+  RecentValues<Image> pictures_{kMostFileBytes, kMostPictures};
 };
 
 }  // namespace lockstep

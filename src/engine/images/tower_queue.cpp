@@ -38,8 +38,8 @@ Digest TowerQueue::key_of(const AwaitedTile& tile) const {
 bool TowerQueue::serve(std::span<const AwaitedTile> awaited, Archive* archive) {
   std::vector<AwaitedTile> missing;
   for (const AwaitedTile& tile : awaited) {
-    if (RowCache::Rows rows = rows_.find(key_of(tile))) {
-      scheduler_.supply(tile, std::move(rows));
+    if (const TowerRows* rows = rows_.find(key_of(tile))) {
+      scheduler_.supply(tile, *rows);
     } else {
       missing.push_back(tile);
     }
@@ -51,7 +51,7 @@ bool TowerQueue::serve(std::span<const AwaitedTile> awaited, Archive* archive) {
   if (!work_) begin(missing[0], archive);
   std::erase_if(missing, is_other);
 
-  RowCache::Rows rows;
+  TowerRows rows;
   try {
     if (!advance(missing[0], archive, rows)) return has_supplied;
   } catch (...) {
@@ -68,7 +68,7 @@ bool TowerQueue::serve(std::span<const AwaitedTile> awaited, Archive* archive) {
     if (rows) scheduler_.supply(tile, rows);
   }
   if (!rows) return true;
-  rows_.keep(work_->key, rows);
+  rows_.keep(work_->key, rows, rows->size() * sizeof(float));
   work_.reset();
   return true;
 }
@@ -78,15 +78,15 @@ void TowerQueue::begin(const AwaitedTile& tile, Archive* archive) {
   work_->key = key_of(tile);
   if (archive == nullptr) return;
   const JobImages& images = jobs_.at(tile.request)->images();
-  const auto promise = std::make_shared<std::promise<RowCache::Rows>>();
+  const auto promise = std::make_shared<std::promise<TowerRows>>();
   work_->fetched = promise->get_future();
   archive->fetch_rows(
       work_->key, images.placed->media.ranges()[tile.range].rows * images.tower->row_width,
-      [promise](RowCache::Rows rows) { promise->set_value(std::move(rows)); }, wake_);
+      [promise](TowerRows rows) { promise->set_value(std::move(rows)); }, wake_);
 }
 
 // Returns false if it can only wait. Sets `rows` once the tile is done.
-bool TowerQueue::advance(const AwaitedTile& tile, Archive* archive, RowCache::Rows& rows) {
+bool TowerQueue::advance(const AwaitedTile& tile, Archive* archive, TowerRows& rows) {
   if (work_->fetched.valid()) {
     if (!has_arrived(work_->fetched)) return false;
     rows = work_->fetched.get();

@@ -10,7 +10,7 @@
 #include <span>
 
 #include "engine/archive/archive.h"
-#include "engine/images/row_cache.h"
+#include "engine/images/recent_values.h"
 #include "engine/requests/intake.h"
 
 namespace lockstep {
@@ -38,7 +38,7 @@ class TowerQueue {
   // on another thread, and then it passes through the tower.
   struct Work {
     Digest key;
-    std::future<RowCache::Rows> fetched;
+    std::future<TowerRows> fetched;
     std::future<Tiles> cut;
     Tiles tiles;
     std::optional<TowerPass> pass;
@@ -51,13 +51,14 @@ class TowerQueue {
 
   [[nodiscard]] Digest key_of(const AwaitedTile& tile) const;
   void begin(const AwaitedTile& tile, Archive* archive);
-  bool advance(const AwaitedTile& tile, Archive* archive, RowCache::Rows& rows);
+  bool advance(const AwaitedTile& tile, Archive* archive, TowerRows& rows);
   bool find_pixels(RequestId id, size_t picture);
 
   Scheduler& scheduler_;
   Jobs& jobs_;
   std::function<void()> wake_;
-  RowCache rows_;
+  // State can be reused only after the same prefix, and these serve a picture wherever it comes.
+  RecentValues<TowerRows> rows_;
   std::map<RequestId, CutPicture> pictures_;
   std::unique_ptr<Work> work_;
   size_t passes_ = 0;
