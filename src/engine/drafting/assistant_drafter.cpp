@@ -12,9 +12,9 @@ class AssistantSession final : public DraftSession {
  public:
   static constexpr size_t kStepRows = 16;
 
-  AssistantSession(const AssistantModel& model, DraftRuntime& /*runtime*/,
-                   const std::string& /*salt*/, size_t /*prompt_tokens*/)
-      : model_(model), hidden_{{model.blocks - 1}} {}
+  AssistantSession(const AssistantModel& model, DraftRuntime& runtime, const std::string& /*salt*/,
+                   size_t /*prompt_tokens*/)
+      : model_(model), runtime_(runtime), hidden_{{model.blocks - 1}} {}
 
   void observe(std::span<const TokenId> /*tokens*/, Position start,
                std::span<const float> features) override {
@@ -36,7 +36,8 @@ class AssistantSession final : public DraftSession {
   // Every draft is made at the position of the last token, and sees the keys before that. The first
   // comes from the target's hidden state, and each later one from the assistant's own.
   Span next_span(std::span<const TokenId> tokens, const std::vector<TokenId>& drafts) {
-    if (!drafts.empty()) project_hidden(step_features_);
+    if (!drafts.empty())
+      runtime_.project(model_.to_features, hidden_.values.data(), step_features_.data());
     input_ = drafts.empty() ? tokens.back() : drafts.back();
     return {.sequence = target_,
             .start = {features_end_.index - 1},
@@ -52,16 +53,6 @@ class AssistantSession final : public DraftSession {
   static void end_proposal() {}
 
  private:
-  void project_hidden(std::vector<float>& features) {
-    Backend& backend = model_.backend();
-    Columns both(projected_.fit(backend, 1, model_.width + features.size()));
-    const Rows input = both.take(model_.width);
-    const Rows output = both.rest();
-    backend.upload_rows(hidden_.values.data(), input);
-    backend.project(input, nullptr, {{model_.to_features, output}});
-    backend.download_rows(output, features.data());
-  }
-
   // Scores the tokens of the likeliest clusters, and rules out the others.
   std::span<const float> score_tokens(const TokenClusters& clusters,
                                       std::span<const float> logits) {
@@ -83,13 +74,13 @@ class AssistantSession final : public DraftSession {
   }
 
   const AssistantModel& model_;
+  DraftRuntime& runtime_;
   Sequence* target_ = nullptr;
   std::vector<float> features_;  // the target's, of the row before `features_end_`
   Position features_end_;
   std::vector<float> step_features_;
   TokenId input_{};
   HiddenStates hidden_;
-  RowBuffer projected_;
   std::vector<float> scores_;
 };
 

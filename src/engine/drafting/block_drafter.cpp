@@ -51,14 +51,8 @@ class BlockSession final : public FeatureSession {
   std::span<const float> rescored(std::span<const float> logits, size_t row, TokenId previous) {
     const CandidateSelector& selector = *model_.selector;
     const size_t rank = selector.projection->matrix.outputs;
-    const size_t width = model_.width;
-    Backend& backend = model_.backend();
-    const Rows both = projected_.fit(backend, 1, width + rank);
-    backend.upload_rows(&hidden_.values[row * width], both.columns(0, width));
-    backend.project(both.columns(0, width), nullptr,
-                    {{selector.projection, both.columns(width, rank)}});
     std::vector<float> own(rank);
-    backend.download_rows(both.columns(width, rank), own.data());
+    runtime_.project(selector.projection, &hidden_.values[row * model_.width], own.data());
 
     const auto code_of = [&](const Table& table, size_t token) {
       std::vector<float> code(rank);
@@ -79,7 +73,6 @@ class BlockSession final : public FeatureSession {
 
   const BlockModel& model_;
   HiddenStates hidden_;
-  RowBuffer projected_;
   std::vector<float> scores_;
 };
 

@@ -93,4 +93,14 @@ void DraftRuntime::forward(
   }
 }
 
+void DraftRuntime::project(const Linear* linear, const float* input, float* output) {
+  Backend& backend = model_.backend();
+  Columns both(projected_.fit(backend, 1, linear->matrix.inputs + linear->matrix.outputs));
+  const Rows from = both.take(linear->matrix.inputs);
+  const Rows to = both.rest();
+  backend.upload_rows(input, from);
+  backend.project(from, nullptr, {{linear, to}});
+  backend.download_rows(to, output);
+}
+
 }  // namespace lockstep

@@ -31,6 +31,8 @@ class DraftRuntime {
   // Runs the spans in as few steps as hold them, and passes on the logits that are finite.
   void forward(std::span<const Span> spans,
                FunctionRef<void(size_t span, std::span<const float> logits)> on_logits);
+  // Projects one row, in the host's memory.
+  void project(const Linear* linear, const float* input, float* output);
 
  private:
   const Model& model_;
@@ -39,6 +41,7 @@ class DraftRuntime {
   StatePools pools_;
   PrefixTree tree_;
   Runner runner_;
+  RowBuffer projected_;
 };
 
 }  // namespace lockstep
