@@ -1,5 +1,4 @@
 // gpt-oss: sliding and full attention in turn, both with sinks, and clamped experts with biases.
-#include <span>
 #include <string>
 #include <vector>
 

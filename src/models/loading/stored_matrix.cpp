@@ -81,33 +81,27 @@ PanelRows StoredMatrix::read(size_t panel, std::vector<std::byte>& scratch) cons
   const size_t count = std::min(kPanelRows, matrix_.outputs - panel * kPanelRows);
   const bool converts = matrix_.type != stored_type || matrix_.takes_bfloat;
   const bool is_scattered = stored_.packed || stored_.fp8 || !stored_.exponents.empty();
-  if (is_scattered || order_.transposed || converts) {
-    scratch.resize(std::max(scratch.size(), count * room));
-  }
+  const bool is_gathered = is_scattered || order_.transposed;
+  if (is_gathered || converts) scratch.resize(std::max(scratch.size(), count * room));
   std::vector<float> values(converts ? matrix_.inputs : 0);
 
   std::array<size_t, kPanelRows> numbers{};
   for (size_t i = 0; i < count; ++i) numbers[i] = order_.stored_row(panel * kPanelRows + i);
   if (stored_.packed) stored_.packed->read_rows({numbers.data(), count}, scratch.data());
 
+  const auto* in_file = reinterpret_cast<const std::byte*>(stored_.bytes.data());
   std::array<const std::byte*, kPanelRows> rows{};
   for (size_t i = 0; i < count; ++i) {
-    if (stored_.packed) {
-      rows[i] = &scratch[i * room];
-    } else if (!stored_.exponents.empty()) {
+    if (!stored_.exponents.empty()) {
       read_mxfp4_row(stored_, numbers[i], &scratch[i * room]);
-      rows[i] = &scratch[i * room];
     } else if (stored_.fp8) {
       const auto read_fp8 = order_.transposed ? read_fp8_column : read_fp8_row;
       read_fp8(stored_, numbers[i], &scratch[i * room]);
-      rows[i] = &scratch[i * room];
-    } else if (order_.transposed) {
+    } else if (order_.transposed && !stored_.packed) {
       const auto copy = stored_type == WeightType::kF32 ? copy_column<float> : copy_column<Half>;
       copy(stored_.bytes, matrix_.inputs, numbers[i], &scratch[i * room]);
-      rows[i] = &scratch[i * room];
-    } else {
-      rows[i] = reinterpret_cast<const std::byte*>(stored_.bytes.data()) + numbers[i] * row_bytes;
     }
+    rows[i] = is_gathered ? &scratch[i * room] : in_file + numbers[i] * row_bytes;
     if (converts) {
       decode_row(stored_type, rows[i], values);
       quantise_row(matrix_.type, values, &scratch[i * room]);

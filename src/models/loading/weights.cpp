@@ -242,9 +242,7 @@ size_t Weights::embedding_bytes() const {
 }
 
 size_t Weights::bytes() const {
-  size_t total = other_bytes_;
-  for (const Entry& entry : matrices_) total += entry.linear.matrix.bytes();
-  return total;
+  return other_bytes_ + resident_bytes() + offloaded_bytes() + streamed_bytes();
 }
 
 size_t Weights::bytes_in(Home home, std::optional<size_t> device) const {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/message_text.h"
 #include "layers/scale_residual.h"
 #include "models/parts/rotary_settings.h"
 

@@ -1,5 +1,7 @@
 #include "models/vision/patches.h"
 
+#include <vector>
+
 namespace lockstep {
 
 void upload_patches(Backend& backend, const Pixels& tile, const PixelValues& values,

@@ -1,8 +1,6 @@
 // Cutting a tile into patches, and joining the rows of neighbouring patches again.
 #pragma once
 
-#include <vector>
-
 #include "models/vision/image_processor.h"
 #include "models/vision/tower_pass.h"
 
