@@ -55,7 +55,7 @@ void build_modernbert(ModelBuilder& builder) {
     return read_layer_norm(builder, name, width, epsilon);
   };
 
-  const size_t head_width = encoder_head_width(builder, heads);
+  const size_t head_width = builder.head_width_for(heads);
   const RotaryColumns global = read_modernbert_rotary(
       builder, head_width, "full_attention", {"global_rope_theta", "rope.freq_base"}, 160000);
   const RotaryColumns local = read_modernbert_rotary(
@@ -69,9 +69,7 @@ void build_modernbert(ModelBuilder& builder) {
   model.embedding_norm = norm({"embeddings.norm", "token_embd_norm"});
   for (size_t index = 0; index < model.blocks; ++index) {
     const Name block = block_name("layers", index);
-    const auto kind =
-        settings.kind_of_block("layer_types", index, {"full_attention", "sliding_attention"});
-    const bool is_local = kind ? *kind == "sliding_attention" : index % period != 0;
+    const bool is_local = settings.is_sliding_block(index).value_or(index % period != 0);
     SelfAttentionParts attention = read_encoder_attention(
         builder,
         {.fused = block + Name{"attn.Wqkv", "attn_qkv"},

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/message_text.h"
 #include "layers/scale_residual.h"
 #include "models/parts/rotary_settings.h"
 
@@ -66,11 +65,6 @@ Rotary read_gemma4_rotary(ModelBuilder& builder, size_t head_width, bool slides)
         static_cast<size_t>(std::min(1.0, share) * static_cast<double>(head_width) / 2);
     for (size_t i = 0; i < frequencies.size(); ++i)
       frequencies[i] = i < pairs ? frequencies[i] / factor : 0;
-  }
-  for (const float frequency : frequencies) {
-    if (frequency >= 0 && frequency <= 16) continue;
-    fail(ErrorKind::kCorrupt, "the rotary settings give a frequency of {}, not from 0 to 16",
-         frequency);
   }
   return rotary;
 }
