@@ -5,7 +5,7 @@
 namespace lockstep::jinja {
 
 Origin Text::origin_at(size_t offset) const {
-  const std::span<const ByteRange> ranges = ranges_ending_after(offset);
+  const std::span<const ByteRange> ranges = marked_.literal_ending_after(offset);
   return !ranges.empty() && ranges.front().begin <= offset ? Origin::kLiteral : Origin::kTemplate;
 }
 
@@ -13,7 +13,7 @@ void Text::append(const Text& source, size_t begin, size_t end) {
   const size_t start = size();
   append(source.bytes().substr(begin, end - begin));
   if (begin == end) return;
-  for (const ByteRange range : source.ranges_ending_after(begin)) {
+  for (const ByteRange range : source.marked_.literal_ending_after(begin)) {
     if (range.begin >= end) break;
     mark(start + std::max(range.begin, begin) - begin, start + std::min(range.end, end) - begin);
   }
@@ -39,17 +39,9 @@ void Text::append(std::string_view bytes, Origin origin) {
 
 void Text::mark(size_t begin, size_t end) {
   charge_.budget().spend(1);
-  if (!marked_.literal.empty() && marked_.literal.back().end == begin) {
-    marked_.literal.back().end = end;
-    return;
-  }
-  charge_.add(2 * sizeof(ByteRange));
-  marked_.literal.push_back({begin, end});
-}
-
-std::span<const ByteRange> Text::ranges_ending_after(size_t offset) const {
-  const auto first = std::ranges::upper_bound(marked_.literal, offset, {}, &ByteRange::end);
-  return {first, marked_.literal.end()};
+  const bool joins_last = !marked_.literal.empty() && marked_.literal.back().end == begin;
+  if (!joins_last) charge_.add(2 * sizeof(ByteRange));
+  marked_.mark_literal({begin, end});
 }
 
 }  // namespace lockstep::jinja

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -33,7 +32,6 @@ class Text {
 
  private:
   void mark(size_t begin, size_t end);
-  [[nodiscard]] std::span<const ByteRange> ranges_ending_after(size_t offset) const;
 
   Charge charge_;
   MarkedText marked_;

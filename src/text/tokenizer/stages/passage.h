@@ -31,7 +31,6 @@ class PassageWriter {
 
  private:
   void append(size_t source_offset, std::string_view text);
-  void mark(ByteRange range);
 
   const MarkedText& source_;
   size_t max_bytes_;
