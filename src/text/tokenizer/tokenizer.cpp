@@ -327,17 +327,12 @@ void Tokenizer::remove_end_of_turn(TokenId token) { std::erase(parts_->end_of_tu
 StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, bool skip_special, bool at_start)
     : parts_(tokenizer.parts_.get()),
       skip_special_(skip_special),
-      chain_(std::make_unique<DecoderChain>(parts_->decoder, at_start)) {}
-StreamDecoder::StreamDecoder(StreamDecoder&&) noexcept = default;
-StreamDecoder& StreamDecoder::operator=(StreamDecoder&&) noexcept = default;
-StreamDecoder::~StreamDecoder() = default;
+      chain_(parts_->decoder, at_start) {}
 
 std::string StreamDecoder::push(TokenId token) {
   const TokenKind kind = parts_->vocabulary.kind(token);
   if (kind == TokenKind::kAbsent || (kind == TokenKind::kSpecial && skip_special_)) return {};
-  return chain_->push(spelling_to_decode(*parts_, token));
+  return chain_.push(spelling_to_decode(*parts_, token));
 }
-
-std::string StreamDecoder::finish() { return chain_->finish(); }
 
 }  // namespace lockstep

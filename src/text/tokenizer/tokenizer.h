@@ -12,12 +12,12 @@
 
 #include "lockstep/types.h"
 #include "text/marked_text.h"
+#include "text/tokenizer/stages/decoder.h"
 #include "text/tokenizer/token_limit.h"
 
 namespace lockstep {
 
 class Metadata;
-class DecoderChain;
 struct TokenizerParts;
 
 // A text or a pair of texts as an encoder reads it, with the special tokens around them.
@@ -103,19 +103,16 @@ class StreamDecoder {
  public:
   // `at_start` says that the tokens begin a text, where SentencePiece's leading space is dropped.
   StreamDecoder(const Tokenizer& tokenizer, bool skip_special, bool at_start);
-  StreamDecoder(StreamDecoder&&) noexcept;
-  StreamDecoder& operator=(StreamDecoder&&) noexcept;
-  ~StreamDecoder();
 
   // The text that `token` completes, which may be empty.
   std::string push(TokenId token);
   // What was held back, with U+FFFD for an unfinished character.
-  std::string finish();
+  std::string finish() { return chain_.finish(); }
 
  private:
   const TokenizerParts* parts_;
   bool skip_special_;
-  std::unique_ptr<DecoderChain> chain_;
+  DecoderChain chain_;
 };
 
 }  // namespace lockstep
