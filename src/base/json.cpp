@@ -111,7 +111,8 @@ void append_spaced(const Json& value, std::string& text) {
   }
 }
 
-// The offset of the quote that closes the string which opens at `open`, or else the text's size.
+}  // namespace
+
 size_t closing_quote(std::string_view text, size_t open) {
   for (size_t at = text.find('"', open + 1); at < text.size(); at = text.find('"', at + 1)) {
     const size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
@@ -119,8 +120,6 @@ size_t closing_quote(std::string_view text, size_t open) {
   }
   return text.size();
 }
-
-}  // namespace
 
 size_t count_json_values(std::string_view text) {
   size_t values = 1;

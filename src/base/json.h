@@ -19,6 +19,8 @@ using Json = nlohmann::ordered_json;
 
 inline constexpr size_t kMaxJsonDepth = 64;
 
+// The offset of the quote that closes the string which opens at `open`, or else the text's size.
+size_t closing_quote(std::string_view text, size_t open);
 // Raises kLimit if `text` nests deeper than kMaxJsonDepth.
 void check_json_depth(std::string_view text);
 // Counts values without parsing, by the commas and the opening brackets outside strings. An empty

@@ -21,12 +21,9 @@ std::string_view without_leading_space(std::string_view text) {
 // Where the brace or bracket that `text` begins with is closed, or npos.
 size_t find_closing(std::string_view text, char open, char close) {
   size_t depth = 0;
-  bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (text[i] == '\\') ++i;
+      i = closing_quote(text, i);
     } else if (text[i] == open) {
       ++depth;
     } else if (text[i] == close && --depth == 0) {
