@@ -75,20 +75,16 @@ audit::Report audit_servers(const AuditArguments& audit) {
   const audit::Address first = servers.address_of(servers.first);
   std::optional<audit::Address> second;
   if (servers.second.url) second = servers.address_of(servers.second);
-  if (const std::optional<EncoderTask> task = encoder_task_named(audit.task))
-    return audit::audit_encoder_server(first, second, *task, options);
+  std::optional<EncoderTask> task = encoder_task_named(audit.task);
   // Only encoders have these conditions.
   const auto names = [&](const char* name) { return std::ranges::count(audit.only, name) > 0; };
-  if (!audit.task && (names("batch") || names("order"))) {
-    if (const std::optional<EncoderTask> task = audit::encoder_task_of(first))
-      return audit::audit_encoder_server(first, second, *task, options);
-  }
+  if (!audit.task && (names("batch") || names("order"))) task = audit::encoder_task_of(first);
+  if (task) return audit::audit_encoder_server(first, second, *task, options);
   try {
     return second ? audit::compare_servers(first, *second, options)
                   : audit::audit_server(first, options);
   } catch (const audit::Refusal&) {
-    const std::optional<EncoderTask> task =
-        audit.task ? std::nullopt : audit::encoder_task_of(first);
+    if (!audit.task) task = audit::encoder_task_of(first);
     if (!task) throw;
     return audit::audit_encoder_server(first, second, *task, options);
   }

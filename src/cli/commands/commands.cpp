@@ -34,9 +34,8 @@ void add_folders_flag(Flags& flags, std::vector<std::filesystem::path>& folders)
 }
 
 Engine open_engine(const std::string& model, const EngineOptions& options,
-                   const TemplateArguments& chat, std::function<void(std::string_view)> tell,
-                   ProgressCallback progress) {
-  LoadOptions load = {.progress = std::move(progress), .notice = std::move(tell)};
+                   const TemplateArguments& chat, ProgressCallback progress) {
+  LoadOptions load = {.progress = std::move(progress), .notice = notice};
   if (chat.template_file) load.chat_template = read_text_file(*chat.template_file, kMaxInputBytes);
   // One of Ollama's models brings its tower, and a built-in template if it needs one.
   const server::Offer found =

@@ -47,9 +47,7 @@ void add_folders_flag(Flags& flags, std::vector<std::filesystem::path>& folders)
 
 // Both show their progress and notices on the terminal.
 Engine open_engine(const std::string& model, const EngineOptions& options,
-                   const TemplateArguments& chat = {},
-                   std::function<void(std::string_view)> tell = notice,
-                   ProgressCallback progress = progress_bar());
+                   const TemplateArguments& chat = {}, ProgressCallback progress = progress_bar());
 HubRequest hub_request(HubFiles files = HubFiles::kAll);
 
 }  // namespace lockstep::cli

@@ -36,6 +36,7 @@ struct Figures {
   size_t peak_bytes;
   Work ceilings;
   std::vector<Projected> projections;
+  std::optional<DraftFigures> drafts;
 };
 
 Figures measure_forward_pass(const BenchArguments& arguments) {
@@ -106,8 +107,8 @@ std::vector<Projected> project_to_more_threads(const BenchArguments& arguments) 
   return all;
 }
 
-std::string bench_json(const BenchPlan& plan, const Figures& figures,
-                       const std::optional<DraftFigures>& drafts) {
+std::string bench_json(const BenchPlan& plan, const Figures& figures) {
+  const std::optional<DraftFigures>& drafts = figures.drafts;
   Json json = {{"prefill_tokens_per_second", rounded_json(figures.prefill.speed())},
                {"decode_tokens_per_second", rounded_json(figures.decode.speed())},
                {"prompt", plan.prompt},
@@ -136,8 +137,7 @@ std::string bench_json(const BenchPlan& plan, const Figures& figures,
   return spaced_json(json) + "\n";
 }
 
-std::string bench_text(const BenchPlan& plan, const Figures& figures,
-                       const std::optional<DraftFigures>& drafts) {
+std::string bench_text(const BenchPlan& plan, const Figures& figures) {
   std::string text = fmt::format("{} kernels, {} threads, depth {}\n",
                                  figures.gpu.empty() ? name_of(figures.isa) : figures.gpu,
                                  figures.threads, plan.depth);
@@ -151,7 +151,7 @@ std::string bench_text(const BenchPlan& plan, const Figures& figures,
   if (plan.verify > 0)
     text += fmt::format("verify  {:>6} {:>9.2f} decode steps\n", plan.verify,
                         figures.verification_cost);
-  if (drafts) {
+  if (const std::optional<DraftFigures>& drafts = figures.drafts) {
     text += fmt::format(
         "drafted {:>6} {:>9.1f} tokens/s, {:.2f} times plain, by {}: {} of {} accepted{}\n",
         plan.generate, drafts->drafted_speed, drafts->ratio, drafts->drafters,
@@ -160,9 +160,8 @@ std::string bench_text(const BenchPlan& plan, const Figures& figures,
   text += fmt::format("peak memory {}, for {} of weights and {} of state\n",
                       format_bytes(figures.peak_bytes), format_bytes(figures.weight_bytes),
                       format_bytes(figures.kv_bytes));
-  return plan.profile ? text + profile_text(figures.ceilings, figures.prefill, figures.decode) +
-                            projection_text(figures.projections)
-                      : text;
+  if (plan.profile) text += profile_text(figures.ceilings, figures.prefill, figures.decode);
+  return text + projection_text(figures.projections);
 }
 
 int bench_servers(const BenchArguments& arguments) {
@@ -195,12 +194,9 @@ int bench(const BenchArguments& arguments) {
   Figures figures = measure_forward_pass(arguments);
   if (plan.profile && !arguments.skips_projection && figures.gpu.empty())
     figures.projections = project_to_more_threads(arguments);
-  const auto drafts =
-      has_drafts
-          ? std::optional(measure_drafts(open_engine(arguments.model, arguments.engine), plan))
-          : std::nullopt;
-  print(arguments.report.json ? bench_json(plan, figures, drafts)
-                              : bench_text(plan, figures, drafts));
+  if (has_drafts)
+    figures.drafts = measure_drafts(open_engine(arguments.model, arguments.engine), plan);
+  print(arguments.report.json ? bench_json(plan, figures) : bench_text(plan, figures));
   return 0;
 }
 

@@ -14,7 +14,7 @@ RunModel::RunModel(const RunArguments& arguments, const EngineOptions& options,
     : arguments_(arguments),
       schema_(arguments.schema_file ? read_schema(read_text(*arguments.schema_file))
                                     : SchemaFile()),
-      engine_(open_engine(arguments.model, options, arguments.chat, notice, std::move(progress))),
+      engine_(open_engine(arguments.model, options, arguments.chat, std::move(progress))),
       prompter_{.engine = engine_,
                 .is_raw = arguments.raw || !engine_.has_chat_template(),
                 .system = arguments.system,
