@@ -72,15 +72,13 @@ std::optional<Request> request_for(const Batch& batch, const RealRow& real, size
          real.labels[first] == kNoLabel)
     ++first;
   if (first == real.tokens.size()) return std::nullopt;
-  Request request;
-  request.prompt = real.tokens;
-  request.stop.max_tokens = 0;
-  request.labels.assign(real.labels.begin() + first, real.labels.end());
-  request.logit_rows = request.labels.size();
-  request.top_logprobs = batch.top_logprobs;
-  request.cache_salt = batch.cache_salt;
-  request.allows_drafts = false;
-  return request;
+  return Request{.prompt = real.tokens,
+                 .stop = {.max_tokens = 0},
+                 .logit_rows = real.labels.size() - first,
+                 .top_logprobs = batch.top_logprobs,
+                 .cache_salt = batch.cache_salt,
+                 .allows_drafts = false,
+                 .labels = {real.labels.begin() + first, real.labels.end()}};
 }
 
 std::vector<float> room_for_logits(size_t rows, size_t vocabulary) {

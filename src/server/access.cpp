@@ -34,17 +34,15 @@ bool is_own_name(const std::string& name) {
 }
 
 bool is_listed(const ServiceOptions& options, std::string_view origin) {
-  return std::any_of(options.allowed_origins.begin(), options.allowed_origins.end(),
-                     [&](const std::string& allowed) {
-                       return allowed == "*" || lower_case(allowed) == lower_case(origin);
-                     });
+  return std::ranges::any_of(options.allowed_origins, [&](const std::string& allowed) {
+    return allowed == "*" || lower_case(allowed) == lower_case(origin);
+  });
 }
 
 bool is_listed_name(const ServiceOptions& options, const std::string& name) {
-  return std::any_of(options.allowed_origins.begin(), options.allowed_origins.end(),
-                     [&](const std::string& allowed) {
-                       return allowed == "*" || name_of(authority_of(allowed)) == name;
-                     });
+  return std::ranges::any_of(options.allowed_origins, [&](const std::string& allowed) {
+    return allowed == "*" || name_of(authority_of(allowed)) == name;
+  });
 }
 
 bool is_same_secret(std::string_view given, std::string_view key) {
@@ -56,7 +54,7 @@ bool is_same_secret(std::string_view given, std::string_view key) {
 void validate_access(const ServiceOptions& options) {
   const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
   if (const auto& key = options.api_key;
-      key && (key->empty() || !std::all_of(key->begin(), key->end(), is_visible))) {
+      key && (key->empty() || !std::ranges::all_of(*key, is_visible))) {
     fail(ErrorKind::kInvalidArgument, "the API key should be one word of printable ASCII");
   }
   for (const std::string& origin : options.allowed_origins) {

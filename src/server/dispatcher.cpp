@@ -1,6 +1,6 @@
 #include "server/dispatcher.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ctime>
@@ -24,9 +24,7 @@ uint64_t call_key_of(const Request& request) {
 std::string warning_of(const Request& request) {
   constexpr size_t kMaxBytes = 1000;
   if (!request.format) return {};
-  std::string line;
-  for (const std::string& warning : request.format->warnings)
-    line += (line.empty() ? "" : "; ") + warning;
+  std::string line = fmt::to_string(fmt::join(request.format->warnings, "; "));
   if (line.size() > kMaxBytes) line = line.substr(0, kMaxBytes) + "...";
   std::ranges::replace_if(
       line, [](char c) { return c < ' ' || c > '~'; }, '?');

@@ -16,10 +16,22 @@ std::string on_one_line(std::string json) {
   return json;
 }
 
+Json line_of(Shape shape, const std::string& model, const LinePiece& piece) {
+  Json line = {{"model", model}, {"created_at", timestamp(std::chrono::system_clock::now())}};
+  Json said = shape == Shape::kChat ? Json{{"role", "assistant"}, {"content", piece.text}}
+                                    : Json{{"response", piece.text}};
+  if (!piece.thinking.empty()) said["thinking"] = piece.thinking;
+  if (!piece.calls.empty()) said["tool_calls"] = piece.calls;
+  line.update(shape == Shape::kChat ? Json{{"message", said}} : said);
+  line["done"] = false;
+  if (!piece.logprobs.empty()) line["logprobs"] = piece.logprobs;
+  return line;
+}
+
 }  // namespace
 
 http::Response empty_reply(Shape shape, const std::string& model, std::string_view reason) {
-  Json line = LineWriter::line_of(shape, model, {});
+  Json line = line_of(shape, model, {});
   line.update({{"done", true}, {"done_reason", reason}});
   return {.body = spaced_json(line)};
 }
@@ -32,23 +44,9 @@ LineWriter::LineWriter(const Call& call, Shape shape, std::optional<std::vector<
       waited_seconds_(age_.seconds()),
       context_(std::move(context)) {}
 
-Json LineWriter::line_of(Shape shape, const std::string& model, const Piece& piece) {
-  Json line = {{"model", model}, {"created_at", timestamp(std::chrono::system_clock::now())}};
-  Json said = shape == Shape::kChat ? Json{{"role", "assistant"}, {"content", piece.text}}
-                                    : Json{{"response", piece.text}};
-  if (!piece.thinking.empty()) said["thinking"] = piece.thinking;
-  if (!piece.calls.empty()) said["tool_calls"] = piece.calls;
-  line.update(shape == Shape::kChat ? Json{{"message", said}} : said);
-  line["done"] = false;
-  if (!piece.logprobs.empty()) line["logprobs"] = piece.logprobs;
-  return line;
-}
-
-Json LineWriter::line_of(const Piece& piece) const { return line_of(shape_, model_, piece); }
-
 void LineWriter::add(size_t /*choice*/, const Delta& delta) {
-  Piece streamed;
-  Piece& piece = info().is_stream ? streamed : whole_;
+  LinePiece streamed;
+  LinePiece& piece = info().is_stream ? streamed : whole_;
   std::ranges::move(logprob_entries(engine_, delta.tokens, delta.logprobs, budget()),
                     std::back_inserter(piece.logprobs));
   for (const Part& part : delta.parts) {
@@ -61,7 +59,7 @@ void LineWriter::add(size_t /*choice*/, const Delta& delta) {
                      {"arguments", verbatim_json(on_one_line(part.text))}};
     piece.calls.push_back({{"id", "call_" + part.call_id}, {"function", std::move(function)}});
   }
-  if (info().is_stream) send_line(line_of(piece));
+  if (info().is_stream) send_line(line_of(shape_, model_, piece));
 }
 
 void LineWriter::end_choice(size_t /*choice*/, const Result& result) {
@@ -70,7 +68,7 @@ void LineWriter::end_choice(size_t /*choice*/, const Result& result) {
 }
 
 Json LineWriter::finish(const Totals& totals) {
-  Json last = with_receipt(line_of(whole_));
+  Json last = with_receipt(line_of(shape_, model_, whole_));
   last.update({{"done", true}, {"done_reason", reason_}});
   if (context_) {
     Json& ids = last["context"] = Json::array();
@@ -91,6 +89,6 @@ Json LineWriter::finish(const Totals& totals) {
 void LineWriter::fail(const ApiError& error) { send_line(error.body(Dialect::kOllama)); }
 
 // Clients parse every line, so even this one is a piece of the answer.
-void LineWriter::keep_alive() { send_line(line_of({})); }
+void LineWriter::keep_alive() { send_line(line_of(shape_, model_, {})); }
 
 }  // namespace lockstep::server::ollama

@@ -7,6 +7,14 @@ namespace lockstep::server::ollama {
 
 enum class Shape { kChat, kGenerate };
 
+// What one line says.
+struct LinePiece {
+  std::string text;
+  std::string thinking;
+  std::vector<Json> calls;
+  std::vector<Json> logprobs;
+};
+
 // A reply with no text, to a request that only loads or unloads its model.
 http::Response empty_reply(Shape shape, const std::string& model, std::string_view reason);
 
@@ -24,17 +32,7 @@ class LineWriter final : public AnswerWriter {
   [[nodiscard]] Dialect dialect() const override { return Dialect::kOllama; }
 
  private:
-  struct Piece {
-    std::string text;
-    std::string thinking;
-    std::vector<Json> calls;
-    std::vector<Json> logprobs;
-  };
-
   void begin(size_t /*choices*/) override {}
-  [[nodiscard]] Json line_of(const Piece& piece) const;
-  friend http::Response empty_reply(Shape, const std::string&, std::string_view);
-  static Json line_of(Shape shape, const std::string& model, const Piece& piece);
 
   const Engine& engine_;
   Shape shape_;
@@ -42,7 +40,7 @@ class LineWriter final : public AnswerWriter {
   Stopwatch age_;
   double waited_seconds_;  // mostly for the model to load
   std::optional<std::vector<TokenId>> context_;
-  Piece whole_;  // stays empty in a stream
+  LinePiece whole_;  // stays empty in a stream
   size_t calls_ = 0;
   std::string_view reason_;
 };

@@ -72,6 +72,13 @@ std::string hub_id_in(const JsonField& body) {
   return id;
 }
 
+// `folder` has no links in it, but the way to `path` may.
+bool is_inside(const std::filesystem::path& folder, const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::path parent = std::filesystem::canonical(path.parent_path(), ignored);
+  return std::ranges::mismatch(folder, parent).in1 == folder.end();
+}
+
 }  // namespace
 
 http::Response pull(const ModelsCall& call) {
@@ -83,17 +90,6 @@ http::Response pull(const ModelsCall& call) {
       std::make_unique<PullSource>(call.downloads->start(hub_id_in(body), call.request.wake));
   return response;
 }
-
-namespace {
-
-// `folder` has no links in it, but the way to `path` may.
-bool is_inside(const std::filesystem::path& folder, const std::filesystem::path& path) {
-  std::error_code ignored;
-  const std::filesystem::path parent = std::filesystem::canonical(path.parent_path(), ignored);
-  return std::ranges::mismatch(folder, parent).in1 == folder.end();
-}
-
-}  // namespace
 
 http::Response remove(const ModelsCall& call) {
   require_permission(call);
