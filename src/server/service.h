@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <optional>
-#include <string>
 
 #include "server/http/exchange.h"
 #include "server/models/downloads.h"

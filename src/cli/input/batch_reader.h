@@ -1,10 +1,7 @@
 // Reads the records of `run --batch`, in Lockstep's short form or in OpenAI's batch form.
 #pragma once
 
-#include <cstddef>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cli/input/local_server.h"

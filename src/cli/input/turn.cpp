@@ -1,7 +1,6 @@
 #include "cli/input/turn.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/error.h"
 #include "base/json_value.h"

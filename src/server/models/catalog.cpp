@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/file.h"
 
 namespace lockstep::server {
 namespace {

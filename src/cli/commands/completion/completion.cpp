@@ -2,7 +2,6 @@
 #include <sstream>
 
 #include "base/ascii.h"
-#include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/completion/scripts.h"
 #include "cli/terminal/output.h"

@@ -1,6 +1,5 @@
 #include "cli/commands/run/conversation.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/error.h"

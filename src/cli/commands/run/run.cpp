@@ -11,7 +11,6 @@
 #include "cli/commands/run/pictures.h"
 #include "cli/terminal/output.h"
 #include "engine/sampling/sampler.h"
-#include "lockstep/engine.h"
 #include "server/models/sources.h"
 
 namespace lockstep::cli {
