@@ -37,11 +37,15 @@ std::vector<std::string> Speculator::names() const {
 }
 
 size_t Speculator::table_bytes() const {
-  return sources_.empty() ? 0 : sources_.back().traits.table_bytes;
+  size_t bytes = 0;
+  for (const Source& source : sources_) bytes += source.traits.table_bytes;
+  return bytes;
 }
 
 size_t Speculator::weight_bytes() const {
-  return sources_.empty() ? 0 : sources_.back().traits.weight_bytes;
+  size_t bytes = 0;
+  for (const Source& source : sources_) bytes += source.traits.weight_bytes;
+  return bytes;
 }
 
 void Speculator::load(const DraftSetting& setting) {
