@@ -83,7 +83,8 @@ def test_with_no_model_it_offers_all_that_are_here(host, run, stores, talker, co
     assert len({json.dumps(complete(server, name)["choices"]) for name in same}) == 1
     assert complete(server, "small")["model"] == "small:latest"
     assert server.post("/v1/embeddings", model="team/embedder:v1", input="a")["data"]
-    assert server.post(MESSAGES, model="team/talker", messages=user("a"), max_tokens=2)["content"]
+    greedy = {"messages": user("a"), "max_tokens": 2, "temperature": 0}  # a draw may have no text
+    assert server.post(MESSAGES, model="team/talker", **greedy)["content"]
     assert run("run", "small", "hello", "--max-tokens", 2).returncode == 0
     assert "small:latest" in run("ps", "--url", server.url).stdout
 
