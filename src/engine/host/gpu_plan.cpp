@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <numeric>
 
 #include "backend/cuda/cuda_backend.h"
@@ -18,7 +17,6 @@ namespace {
 // Without --ctx, weights give way only to so many tokens of state, since a model's own context is
 // often more than the GPU could hold with no weights at all.
 constexpr size_t kUsualTokens = 8192;
-constexpr size_t kMostGpus = 16;
 
 // A factor of 1 is exact, however large the number.
 size_t scaled_bytes(size_t bytes, double factor) {
@@ -47,15 +45,15 @@ class GpuDemand {
                                             : 0;
     const size_t rows = whole > chunk ? std::bit_ceil(whole) : chunk;
     const size_t activations = Runner::most_activation_bytes(model, rows);
-    scratch_ = activations + most_cuda_scratch_bytes(rows, weights.widest_input());
+    const size_t backend_scratch = most_cuda_scratch_bytes(rows, weights.widest_input());
+    scratch_ = activations + backend_scratch;
     first_scratch_ = scratch_ + (has_drafter_ ? activations : 0);
     if (has_tower) {
       const TowerNeeds& tower = *companions.tower;
       companion_bytes_ += tower.weight_bytes;
-      first_scratch_ +=
-          tower.pass_bytes - most_cuda_scratch_bytes(rows, weights.widest_input()) +
-          most_cuda_scratch_bytes(std::max(rows, kTowerStepRows),
-                                  std::max(weights.widest_input(), tower.widest_input));
+      const size_t shared_scratch = most_cuda_scratch_bytes(
+          std::max(rows, kTowerStepRows), std::max(weights.widest_input(), tower.widest_input));
+      first_scratch_ += tower.pass_bytes + (shared_scratch - backend_scratch);
     }
 
     // By default, up to half of the memory for state goes to snapshots. A drafter takes a quarter
@@ -215,32 +213,6 @@ std::optional<GpuPlan> place_blocks(Model& model, const EngineOptions& options,
 }
 
 }  // namespace
-
-std::vector<int> gpu_indices(const EngineOptions& options) {
-  constexpr std::string_view kPrefix = "cuda:";
-  const std::string& device = options.device;
-  if (device == "cpu" && options.gpu_bytes)
-    fail(ErrorKind::kInvalidArgument, "--gpu-ram needs --device cuda");
-  if (device == "cpu") return {};
-  if (device == "cuda") return {0};
-  std::vector<int> indices;
-  for (std::string_view rest = device; device.starts_with(kPrefix); rest.remove_prefix(1)) {
-    while (rest.starts_with(' ')) rest.remove_prefix(1);
-    if (rest.starts_with(kPrefix)) rest.remove_prefix(kPrefix.size());
-    uint16_t index = 0;
-    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), index);
-    if (error != std::errc()) break;
-    if (std::ranges::count(indices, index) > 0)
-      fail(ErrorKind::kInvalidArgument, "--device names cuda:{} twice", index);
-    indices.push_back(index);
-    rest.remove_prefix(static_cast<size_t>(end - rest.data()));
-    if (rest.empty()) return indices;
-    if (rest[0] != ',' || indices.size() == kMostGpus) break;
-  }
-  fail(ErrorKind::kInvalidArgument,
-       "--device: expected cpu, cuda or cuda:N, or up to {} GPUs as in cuda:0,1; found {}",
-       kMostGpus, excerpt(device));
-}
 
 // The driver needs a little for the kernels' code and for graphs.
 size_t gpu_budget_bytes(const EngineOptions& options, const cuda::DeviceProperties& device) {

@@ -7,14 +7,12 @@
 #include <vector>
 
 #include "backend/cuda/device.h"
+#include "engine/host/gpu_indices.h"
 #include "engine/loading/towers.h"
 #include "lockstep/options.h"
 #include "models/spreading.h"
 
 namespace lockstep {
-
-// In the order given, and empty for the CPU. Raises kInvalidArgument if the options name neither.
-std::vector<int> gpu_indices(const EngineOptions& options);
 
 // What the options allow of the device. Raises kLimit if that is more than it has free.
 size_t gpu_budget_bytes(const EngineOptions& options, const cuda::DeviceProperties& device);
