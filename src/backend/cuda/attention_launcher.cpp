@@ -7,8 +7,6 @@
 namespace lockstep::cuda {
 namespace {
 
-uint32_t to_u32(size_t value) { return static_cast<uint32_t>(value); }
-
 Norm norm_or_none(const Norm* norm) { return norm != nullptr ? *norm : Norm{Norm::Kind::kNone}; }
 
 // The smallest tile that holds `queries`, or else the largest.
@@ -110,7 +108,6 @@ void AttentionLauncher::add_tiles(const Attention& attention, size_t first_row, 
 // decoding, each segment gets a block of its own.
 void AttentionLauncher::attend(Attention attention, size_t most_segments) {
   constexpr size_t kBlocksPerMultiprocessor = 4;
-  constexpr size_t kMostBlocksAlongY = 65535;
   if (tiles_.empty()) return;
   // Later rows see more keys, so they start first.
   std::reverse(tiles_.begin(), tiles_.end());

@@ -14,7 +14,7 @@ Work measure_cuda_ceilings(std::shared_ptr<cuda::Device> device) {
   auto* sink = reinterpret_cast<uint32_t*>(data);
   memory.poison();
 
-  const Grid grid = {static_cast<uint32_t>(8 * queue.properties().multiprocessors)};
+  const Grid grid = {to_u32(8 * queue.properties().multiprocessors)};
   const auto best_rate = [&](const auto& arguments, double work) {
     constexpr size_t kRuns = 4;
     constexpr size_t kLaunches = 8;

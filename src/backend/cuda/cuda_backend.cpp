@@ -122,14 +122,13 @@ class CudaBackend final : public Backend {
   }
 
   void launch(const op::CheckFinite& op) {
-    const auto threads = static_cast<uint32_t>(
-        std::clamp<size_t>(round_up(op.x.width / 8, kWarpThreads), kWarpThreads, 1024));
-    queue_.launch({static_cast<uint32_t>(op.x.count), 1, threads, sizeof(uint32_t)}, op);
+    const uint32_t threads =
+        to_u32(std::clamp<size_t>(round_up(op.x.width / 8, kWarpThreads), kWarpThreads, 1024));
+    queue_.launch({to_u32(op.x.count), 1, threads, sizeof(uint32_t)}, op);
   }
 
   void launch(const op::GateByMatch& op) {
-    queue_.launch({static_cast<uint32_t>(op.keys.count),
-                   static_cast<uint32_t>(op.keys.width / op.values.width), kWarpThreads},
+    queue_.launch({to_u32(op.keys.count), to_u32(op.keys.width / op.values.width), kWarpThreads},
                   op);
   }
 
@@ -137,7 +136,7 @@ class CudaBackend final : public Backend {
     Grid grid = element_grid(op.logits.count, op.logits.width);
     grid.blocks_y = 1;
     const RouteRows route = {op.logits, op.routing, op.choices};
-    grid.shared_bytes = static_cast<uint32_t>(3 * route.padded_experts() * sizeof(float));
+    grid.shared_bytes = to_u32(3 * route.padded_experts() * sizeof(float));
     queue_.launch(grid, route);
   }
 
@@ -164,9 +163,8 @@ class CudaBackend final : public Backend {
   const StateSpan* stage_spans(std::span<const SpanView> spans) {
     std::vector<StateSpan> staged;
     for (const SpanView& span : spans) {
-      staged.push_back(
-          {span.recurrent, static_cast<uint32_t>(span.first_row), static_cast<uint32_t>(span.rows),
-           static_cast<uint32_t>(span.certain_rows()), static_cast<uint32_t>(span.start.index)});
+      staged.push_back({span.recurrent, to_u32(span.first_row), to_u32(span.rows),
+                        to_u32(span.certain_rows()), to_u32(span.start.index)});
     }
     return queue_.stage<StateSpan>(staged);
   }
@@ -174,7 +172,7 @@ class CudaBackend final : public Backend {
   const uint32_t* stage_span_of_each_row(std::span<const SpanView> spans) {
     std::vector<uint32_t> indices;
     for (size_t i = 0; i < spans.size(); ++i)
-      indices.resize(spans[i].first_row + spans[i].rows, static_cast<uint32_t>(i));
+      indices.resize(spans[i].first_row + spans[i].rows, to_u32(i));
     return queue_.stage<uint32_t>(indices);
   }
 
@@ -197,9 +195,8 @@ class CudaBackend final : public Backend {
     const size_t floats =
         RecurStrips::kStagedTokens * (2 * recurrence.key_width + 2 + kStripValues) +
         (is_usual ? 0 : recurrence.strip_floats());
-    queue_.launch({static_cast<uint32_t>(recurrence.value_heads * recurrence.strips()),
-                   static_cast<uint32_t>(op.spans.size()), kWarpThreads,
-                   static_cast<uint32_t>(floats * sizeof(float))},
+    queue_.launch({to_u32(recurrence.value_heads * recurrence.strips()), to_u32(op.spans.size()),
+                   kWarpThreads, to_u32(floats * sizeof(float))},
                   RecurStrips{recurrence, stage_spans(op.spans), op.queries, op.keys, op.values,
                               op.steps, op.rates},
                   is_usual ? 1 : 0);

@@ -11,9 +11,6 @@ namespace {
 // The experts' results are kept for each choice, so many tokens go in several passes.
 constexpr size_t kExpertPassTokens = 512;
 constexpr size_t kHeadPassRows = 8192;  // likewise, for heads times tokens
-constexpr size_t kMostBlocksAlongY = 65535;
-
-uint32_t narrow(size_t value) { return static_cast<uint32_t>(value); }
 
 bool shares_operand(const Matrix& a, const Matrix& b) {
   return a.takes_int8 == b.takes_int8 && a.takes_bfloat == b.takes_bfloat &&
@@ -24,7 +21,7 @@ bool shares_operand(const Matrix& a, const Matrix& b) {
 uint32_t tile_tokens_for(const Matrix& matrix, size_t tokens) {
   const bool has_few_kernel = matrix.takes_int8 || !is_quantised(matrix.type);
   if (has_few_kernel && tokens <= 2 * kFewTokens)
-    return narrow(std::clamp<size_t>(tokens, 1, kFewTokens));
+    return to_u32(std::clamp<size_t>(tokens, 1, kFewTokens));
   if (!matrix.takes_int8) return MultiplyFloats::kTokens;
   return tokens <= 3 * MultiplyNarrow::kTokens ? MultiplyNarrow::kTokens : MultiplyWide::kTokens;
 }
@@ -70,8 +67,8 @@ void MatmulLauncher::prepare(PrepareInput arguments) {
       std::min<size_t>(round_up(divide_up(arguments.group, 4), kWarpThreads), 256);
   const bool has_norm = arguments.norm.kind != Norm::Kind::kNone;
   queue_.launch(
-      {narrow(groups), narrow(divide_up(arguments.group, arguments.chunk)), narrow(threads),
-       has_norm ? narrow((kNormChunk + kPartialSums) * sizeof(float)) : 0},
+      {to_u32(groups), to_u32(divide_up(arguments.group, arguments.chunk)), to_u32(threads),
+       has_norm ? to_u32((kNormChunk + kPartialSums) * sizeof(float)) : 0},
       arguments);
 }
 
@@ -104,7 +101,7 @@ Matmul MatmulLauncher::operand_for(const Input& input, const Matrix& matrix) {
     arguments.floats = floats_.rows(input.rows.count, matrix.inputs);
   }
   prepare(arguments);
-  return {.inputs = narrow(matrix.inputs), .blocks = arguments.blocks, .floats = arguments.floats};
+  return {.inputs = to_u32(matrix.inputs), .blocks = arguments.blocks, .floats = arguments.floats};
 }
 
 // Each warp keeps a chunk of weights in its registers, so a multiprocessor holds kMostFewWarps
@@ -125,8 +122,8 @@ void MatmulLauncher::multiply_few(const Matmul& matmul, Grid grid) {
       most_warps);
   const size_t chunks = divide_up(matmul.inputs, kChainInputs);
   const size_t warps = divide_up(chunks, divide_up(chunks, most));
-  grid.threads = narrow(warps * kWarpThreads);
-  grid.shared_bytes = narrow(kFewSumBytes + warps * warp_bytes);
+  grid.threads = to_u32(warps * kWarpThreads);
+  grid.shared_bytes = to_u32(kFewSumBytes + warps * warp_bytes);
   queue_.launch(grid, MultiplyFew{matmul}, static_cast<size_t>(matmul.type));
 }
 
@@ -139,10 +136,10 @@ void MatmulLauncher::multiply(Matmul matmul, size_t parts, size_t tiles) {
                                : is_wide ? MultiplyWide::kOutputs
                                          : kPanelRows;
   LOCKSTEP_CHECK(tiles <= kMostBlocksAlongY);
-  Grid grid = {0, narrow(tiles)};
+  Grid grid = {0, to_u32(tiles)};
   for (Matmul::Part& part : std::span(matmul.parts, parts))
-    part.end_block = grid.blocks_x += narrow(divide_up(part.output.width, block_outputs));
-  matmul.panel_bytes = narrow(kPanelRows * stored_bytes(matmul.type, matmul.inputs));
+    part.end_block = grid.blocks_x += to_u32(divide_up(part.output.width, block_outputs));
+  matmul.panel_bytes = to_u32(kPanelRows * stored_bytes(matmul.type, matmul.inputs));
 
   if (is_few) return multiply_few(matmul, grid);
   if (is_wide) return launch_tiles<MultiplyWide>(queue_, matmul, grid);
@@ -170,7 +167,7 @@ void MatmulLauncher::project(const Input& input, std::span<const Projection> pro
     if (!has_operand || matrix.type != last->type || parts == Matmul::kMaxParts) finish_launch();
     if (!has_operand) matmul = operand_for(input, matrix);
     matmul.type = matrix.type;
-    matmul.tokens = narrow(tokens);
+    matmul.tokens = to_u32(tokens);
     matmul.tile_tokens = tile_tokens_for(matrix, tokens);
     matmul.parts[parts++] = {matrix.data, linear->bias, linear->scale, nullptr,
                              output,      scale,        accumulates};
@@ -235,20 +232,20 @@ void MatmulLauncher::mix_experts(const op::MixExperts& op) {
   // are enough of them for the worst case.
   const size_t choices = op.input.count * op.choices.width / 2;
   const size_t average = divide_up(choices, op.experts.size());
-  const uint32_t tile_tokens = average <= 2 ? narrow(std::min<size_t>(op.input.count, kFewTokens))
+  const uint32_t tile_tokens = average <= 2 ? to_u32(std::min<size_t>(op.input.count, kFewTokens))
                                : average <= 24 ? MultiplyNarrow::kTokens
                                                : MultiplyWide::kTokens;
   const size_t tiles = std::min(choices, op.experts.size() + choices / tile_tokens);
   auto* lists = order_.get<uint32_t>(2 * choices + tiles * sizeof(ExpertTile) / sizeof(uint32_t));
   const SortChoices order = {op.choices,
-                             narrow(op.experts.size()),
+                             to_u32(op.experts.size()),
                              tile_tokens,
-                             narrow(tiles),
+                             to_u32(tiles),
                              reinterpret_cast<ExpertTile*>(lists + 2 * choices),
                              lists,
                              lists + choices};
   queue_.launch(
-      {.shared_bytes = narrow((op.experts.size() + 2 * Grid().threads) * sizeof(uint32_t))}, order);
+      {.shared_bytes = to_u32((op.experts.size() + 2 * Grid().threads) * sizeof(uint32_t))}, order);
 
   const bool has_up = first.hidden.up != nullptr;
   const Rows both = hidden_.rows(2 * choices, first.hidden.gate->matrix.outputs);
@@ -278,13 +275,13 @@ void MatmulLauncher::project_heads(const op::ProjectHeads& op) {
   std::vector<ExpertTile> tiles;
   for (size_t head = 0; head < op.heads.size(); ++head) {
     for (size_t first = 0; first < tokens; first += tile_tokens) {
-      tiles.push_back({narrow(head), narrow(head * tokens + first),
-                       narrow(std::min<size_t>(tile_tokens, tokens - first))});
+      tiles.push_back({to_u32(head), to_u32(head * tokens + first),
+                       to_u32(std::min<size_t>(tile_tokens, tokens - first))});
     }
   }
   const HeadRows rows = {op.input, hidden_.rows(matrices.size() * tokens, shape.inputs),
                          results_.rows(matrices.size() * tokens, shape.outputs), op.output,
-                         narrow(matrices.size())};
+                         to_u32(matrices.size())};
   queue_.launch(element_grid(rows.parts.count, rows.parts.width), SplitHeads{rows});
   multiply_experts({rows.parts}, {queue_.stage<ExpertTile>(tiles), tiles.size(), tile_tokens},
                    {&matrices, 1}, {&rows.results, 1});

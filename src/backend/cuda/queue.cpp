@@ -60,9 +60,8 @@ const std::byte* Queue::stage_bytes(std::span<const std::byte> bytes) {
   const size_t room = bytes.size() > kChunkBytes
                           ? round_up(bytes.size(), 256)
                           : std::bit_ceil(std::max<size_t>(bytes.size(), 256));
-  auto chunk = std::find_if(chunks_.begin(), chunks_.end(), [&](const Chunk& each) {
-    return each.bytes.size() + room <= each.capacity;
-  });
+  auto chunk = std::ranges::find_if(
+      chunks_, [&](const Chunk& each) { return each.bytes.size() + room <= each.capacity; });
   if (chunk == chunks_.end()) {
     const size_t capacity = std::bit_ceil(std::max(room, kChunkBytes));
     chunk = chunks_.insert(chunk, {allocate(capacity), capacity});
@@ -82,8 +81,7 @@ void Queue::add(uint32_t kernel, const Grid& grid, std::span<const std::byte> ar
          format_bytes(grid.shared_bytes), properties().label(),
          format_bytes(properties().shared_bytes));
   }
-  launches_.push_back({kernel, grid, static_cast<uint32_t>(arguments_.size()),
-                       static_cast<uint32_t>(arguments.size())});
+  launches_.push_back({kernel, grid, to_u32(arguments_.size()), to_u32(arguments.size())});
   arguments_.insert(arguments_.end(), arguments.begin(), arguments.end());
   arguments_.resize(round_up(arguments_.size(), 16));
 }
@@ -144,7 +142,7 @@ void Scratch::poison() { move_bytes(queue_, {nullptr, data_, bytes_, std::byte{0
 void move_bytes(Queue& queue, const MoveBytes& move) {
   const size_t blocks =
       std::min(divide_up(move.bytes, 16 * 256), 16 * queue.properties().multiprocessors);
-  queue.launch({.blocks_x = static_cast<uint32_t>(blocks)}, move);
+  queue.launch({.blocks_x = to_u32(blocks)}, move);
 }
 
 }  // namespace lockstep::cuda

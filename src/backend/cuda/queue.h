@@ -9,16 +9,18 @@
 
 #include "backend/cuda/arguments.h"
 #include "backend/cuda/device.h"
-#include "backend/memory.h"
 #include "base/function_ref.h"
 
 namespace lockstep::cuda {
 
+inline constexpr size_t kMostBlocksAlongY = 65535;
+
+inline uint32_t to_u32(size_t value) { return static_cast<uint32_t>(value); }
+
 // A grid with a thread for each element of `rows` rows.
 inline Grid element_grid(size_t rows, size_t width) {
   const size_t threads = std::clamp<size_t>(round_up(width, kWarpThreads), kWarpThreads, 256);
-  return {static_cast<uint32_t>(rows), static_cast<uint32_t>(divide_up(width, threads)),
-          static_cast<uint32_t>(threads)};
+  return {to_u32(rows), to_u32(divide_up(width, threads)), to_u32(threads)};
 }
 
 class Queue {
