@@ -10,6 +10,12 @@
 namespace lockstep {
 
 inline constexpr std::string_view kReceiptVersionKey = "lockstep_receipt";
+inline constexpr int kReceiptVersion = 1;
+
+// In the order of the enumerators. These names, and those of the call syntaxes, are in files that
+// users keep, so none may change.
+inline constexpr std::string_view kReasoningStartNames[] = {"never", "optional", "open"};
+inline constexpr std::string_view kToolChoiceNames[] = {"auto", "none", "required"};
 
 // In the order of Verdict::Kind.
 inline constexpr const char* kVerdictNames[] = {"passed",       "other_model", "other_token",

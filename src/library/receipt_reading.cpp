@@ -12,7 +12,6 @@
 #include "library/flags/values.h"
 #include "library/named_settings.h"
 #include "library/receipt_json.h"
-#include "library/receipt_names.h"
 #include "media/decoding/data_url.h"
 #include "text/grammar/limits.h"
 #include "text/reply/call_syntax.h"

@@ -6,7 +6,6 @@
 #include "library/flags/values.h"
 #include "library/named_settings.h"
 #include "library/receipt_json.h"
-#include "library/receipt_names.h"
 #include "text/reply/call_syntax.h"
 #include "text/reply/reply_format.h"
 
