@@ -29,7 +29,8 @@ class Gemma4Processor final : public ImageProcessor {
     ImageSize squares = squares_within(size, sides_.budget);
     if (squares.width * squares.height > max_tokens.value_or(SIZE_MAX))
       squares = squares_within(size, most_tile_rows(max_tokens));
-    return {.resizes = {{squares.width * square_pixels(), squares.height * square_pixels()}},
+    const size_t side = sides_.square_pixels();
+    return {.resizes = {{squares.width * side, squares.height * side}},
             .tiles = {{squares.width * squares.height, "<|image>"}},
             .text_after = "<image|>"};
   }
@@ -39,16 +40,13 @@ class Gemma4Processor final : public ImageProcessor {
   }
 
  private:
-  [[nodiscard]] size_t square_pixels() const { return sides_.patch * sides_.square; }
-
   // The arithmetic is that of `transformers`, whose roundings decide the size.
   [[nodiscard]] ImageSize squares_within(ImageSize size, size_t budget) const {
-    const double factor =
-        std::sqrt(static_cast<double>(budget * square_pixels() * square_pixels()) /
-                  static_cast<double>(size.width * size.height));
+    const size_t side = sides_.square_pixels();
+    const double factor = std::sqrt(static_cast<double>(budget * side * side) /
+                                    static_cast<double>(size.width * size.height));
     const auto along = [&](size_t pixels) {
-      return static_cast<size_t>(factor * static_cast<double>(pixels) /
-                                 static_cast<double>(square_pixels()));
+      return static_cast<size_t>(factor * static_cast<double>(pixels) / static_cast<double>(side));
     };
     if (along(size.height) == 0)
       return {std::clamp<size_t>(size.width / size.height, 1, budget), 1};

@@ -145,11 +145,8 @@ class Gemma4Tower final : public Tower {
  public:
   Gemma4Tower(ModelBuilder& builder, const VisionSource& source, const Model& text)
       : sides_(source),
-        order_(gemma4_patch_order(source)),
         positions_(builder, {"patch_embedder.position_embedding_table", "v.position_embd.weight"},
-                   source.is_gguf()
-                       ? stored_places(source)
-                       : builder.settings().size({"position_embedding_size", ""}, kMaxWidth, 10240),
+                   read_places(source, "position_embedding_size", 10240),
                    sides_.budget * sides_.square, true) {
     const Settings& settings = builder.settings();
     const size_t width = builder.model().width;
@@ -209,7 +206,7 @@ class Gemma4Tower final : public Tower {
     const Rows patches = pass.make_step_rows(grid.patches(), grid.patch_values());
     pass.add_stage(grid.patches(), [=, this, &backend, &tile](size_t first, size_t count) {
       const Rows output = residual.slice(first, count);
-      upload_patches(backend, tile, values, grid, first, patches.slice(0, count), order_);
+      upload_patches(backend, tile, values, grid, first, patches.slice(0, count), sides_.order);
       backend.project(patches.slice(0, count), nullptr, {{embedding_, output}});
       positions_.add_to(backend, grid, first, output);
     });
@@ -241,7 +238,6 @@ class Gemma4Tower final : public Tower {
   }
 
   Gemma4Sides sides_;
-  PatchOrder order_;
   AxisPositions positions_;
   const Linear* embedding_;
   std::optional<Standardisation> standardisation_;

@@ -10,14 +10,10 @@ class Gemma4UnifiedTower final : public Tower {
  public:
   Gemma4UnifiedTower(ModelBuilder& builder, const VisionSource& source, const Model& text)
       : sides_(source),
-        order_(gemma4_patch_order(source)),
         positions_(builder, {"pos_embedding", "v.position_embd.weight"},
-                   source.is_gguf()
-                       ? stored_places(source)
-                       : builder.settings().size({"mm_posemb_size", ""}, kMaxWidth, 1120),
-                   sides_.budget, source.is_gguf()) {
+                   read_places(source, "mm_posemb_size", 1120), sides_.budget, source.is_gguf()) {
     const size_t width = builder.model().width;
-    const size_t inputs = kChannels * patch_pixels() * patch_pixels();
+    const size_t inputs = kChannels * sides_.square_pixels() * sides_.square_pixels();
     const auto norm = [&](const Name& name, size_t values) {
       return builder.norm(name, Norm::Kind::kLayer, values, 1e-5);
     };
@@ -39,13 +35,13 @@ class Gemma4UnifiedTower final : public Tower {
 
   void plan(TowerPass& pass, const Pixels& tile, const PixelValues& values) const override {
     Backend& backend = pass.backend();
-    const PatchGrid grid(tile, patch_pixels(), 1);
+    const PatchGrid grid(tile, sides_.square_pixels(), 1);
     const Rows patches = pass.make_step_rows(grid.patches(), grid.patch_values());
     const Rows embedded = pass.make_step_rows(grid.patches(), model.width);
     const Rows result = pass.make_rows(grid.patches(), row_width);
     pass.add_stage(grid.patches(), [=, this, &backend, &tile, &values](size_t first, size_t count) {
       const Rows rows = embedded.slice(0, count);
-      upload_patches(backend, tile, values, grid, first, patches.slice(0, count), order_);
+      upload_patches(backend, tile, values, grid, first, patches.slice(0, count), sides_.order);
       backend.project(patches.slice(0, count), &pixel_norm_, {{embedding_, rows}});
       backend.run(op::Normalise{rows, embedding_norm_, rows});
       positions_.add_to(backend, grid, first, rows);
@@ -56,10 +52,7 @@ class Gemma4UnifiedTower final : public Tower {
   }
 
  private:
-  [[nodiscard]] size_t patch_pixels() const { return sides_.patch * sides_.square; }
-
   Gemma4Sides sides_;
-  PatchOrder order_;
   AxisPositions positions_;
   Norm pixel_norm_;
   const Linear* embedding_;

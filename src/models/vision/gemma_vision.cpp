@@ -37,8 +37,10 @@ Gemma4Sides::Gemma4Sides(const VisionSource& source) {
          patch, square);
   }
   const size_t most =
-      std::min(kMaxGemma4Rows, kMaxGemma4Pixels / (patch * square * patch * square));
+      std::min(kMaxGemma4Rows, kMaxGemma4Pixels / (square_pixels() * square_pixels()));
   budget = own.size("max_soft_tokens", most, std::min<size_t>(most, 280));
+  // The converter moves the channels first, where it turns a projection into a convolution.
+  order = source.is_gguf() ? PatchOrder::kChannelsFirst : PatchOrder::kChannelsLast;
 }
 
 AxisPositions::AxisPositions(ModelBuilder& builder, const Name& name, size_t places, size_t needed,
@@ -64,9 +66,10 @@ void AxisPositions::add_to(Backend& backend, const PatchGrid& grid, size_t first
   backend.run(op::LookUp{table_, down, rows, true});
 }
 
-// Any other shape is refused when the tensor is taken.
-size_t stored_places(const VisionSource& source) {
+size_t read_places(const VisionSource& source, const char* setting, size_t fallback) {
+  if (!source.is_gguf()) return tower_settings(source).size({setting, ""}, kMaxWidth, fallback);
   const auto found = source.checkpoint.tensors.find("v.position_embd.weight");
+  // Any other shape is refused when the tensor is taken.
   const bool has_places =
       found != source.checkpoint.tensors.end() && found->second.shape.size() == 3;
   return has_places ? found->second.shape[1] : 1;

@@ -17,8 +17,10 @@ struct Gemma4Sides {
   size_t patch;   // in pixels
   size_t square;  // in patches
   size_t budget;  // the most rows that a picture has
+  PatchOrder order;
 
   explicit Gemma4Sides(const VisionSource& source);
+  [[nodiscard]] size_t square_pixels() const { return patch * square; }  // along its side
 };
 
 // A learned row for each column of patches, and another for each row of them.
@@ -38,12 +40,8 @@ class AxisPositions {
   size_t place_stride_;
 };
 
-// mmproj files do not state how many places their table of positions has.
-size_t stored_places(const VisionSource& source);
-
-// The converter moves the channels first, where it turns a projection into a convolution.
-inline PatchOrder gemma4_patch_order(const VisionSource& source) {
-  return source.is_gguf() ? PatchOrder::kChannelsFirst : PatchOrder::kChannelsLast;
-}
+// How many places the table of positions has. config.json says so in `setting`, but mmproj files
+// do not.
+size_t read_places(const VisionSource& source, const char* setting, size_t fallback);
 
 }  // namespace lockstep
