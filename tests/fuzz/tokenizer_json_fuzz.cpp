@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "lockstep/error.h"
-#include "text/tokenizer/tokenizer.h"
+#include "support/tokenizer_texts.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace lockstep;
@@ -13,8 +13,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view json = input.substr(0, input.find('\0'));
   const std::string_view config = json.size() < size ? input.substr(json.size() + 1) : "";
   try {
-    const Tokenizer tokenizer = json.starts_with('[') ? Tokenizer::from_word_list(json, config)
-                                                      : Tokenizer::from_json(json, config);
+    const Tokenizer tokenizer = json.starts_with('[') ? tokenizer_from_word_list(json, config)
+                                                      : tokenizer_from_json(json, config);
     const MarkedText text{" <s>ab  Aab's 12 e\u0301é😀\n<s> <b> ", {{20, 30}}};
     std::vector<TokenId> tokens = tokenizer.add_special_tokens(tokenizer.encode(text));
     for (size_t index = 0; index < 24; ++index) tokens.push_back(token_at(index));

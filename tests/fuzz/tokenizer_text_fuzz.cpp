@@ -9,8 +9,8 @@
 
 #include "base/encoding/utf8.h"
 #include "base/error.h"
+#include "support/tokenizer_texts.h"
 #include "text/tokenizer/stages/byte_alphabet.h"
-#include "text/tokenizer/tokenizer.h"
 #include "text/tokenizer/unicode.h"
 
 namespace lockstep {
@@ -53,7 +53,7 @@ Tokenizer make_tokenizer(std::string_view stages, std::string (*spell)(uint8_t))
       R"({{{}, "model": {{"byte_fallback": true, "merges": ["a a", "a b", "aa aa"],
            "vocab": {{{} "aa": 256, "ab": 257, "aaaa": 258}}}}}})",
       stages, vocabulary);
-  return Tokenizer::from_json(json, "");
+  return tokenizer_from_json(json, "");
 }
 
 std::string as_stand_in(uint8_t byte) { return to_stand_ins(std::string(1, byte)); }
@@ -93,9 +93,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace lockstep;
   static const Tokenizer lossless = make_tokenizer(kLosslessStages, as_stand_in);
   static const Tokenizer lossy = make_tokenizer(kLossyStages, as_letter_or_byte_token);
-  static const Tokenizer unigram = Tokenizer::from_json(kUnigramJson, "");
+  static const Tokenizer unigram = tokenizer_from_json(kUnigramJson, "");
   static const Tokenizer word_piece =
-      Tokenizer::from_word_list("[UNK]\n[CLS]\n[SEP]\na\n##a\n##ab\ne\n.", "");
+      tokenizer_from_word_list("[UNK]\n[CLS]\n[SEP]\na\n##a\n##ab\ne\n.", "");
   if (size == 0) return 0;
   const std::string bytes(data, data + size);
   check(lossless, true, bytes);

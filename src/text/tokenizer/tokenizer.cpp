@@ -220,14 +220,6 @@ Tokenizer Tokenizer::from_folder(const std::filesystem::path& folder) {
   });
 }
 
-Tokenizer Tokenizer::from_json(std::string_view tokenizer_json, std::string_view config_json) {
-  return Tokenizer(read_json_tokenizer({tokenizer_json, config_json, {}, {}}));
-}
-
-Tokenizer Tokenizer::from_word_list(std::string_view word_list, std::string_view config_json) {
-  return Tokenizer(read_json_tokenizer({word_list, config_json, {}, {}, true}));
-}
-
 Tokenizer Tokenizer::from_gguf(const Metadata& metadata) {
   return Tokenizer(read_gguf_tokenizer(metadata));
 }

@@ -33,13 +33,10 @@ class Tokenizer {
   // Reads tokenizer.json, with tokenizer_config.json and special_tokens_map.json where present.
   // Without tokenizer.json, it reads BERT's vocab.txt.
   static Tokenizer from_folder(const std::filesystem::path& folder);
-  // `config_json` is the text of tokenizer_config.json, and may be empty.
-  static Tokenizer from_json(std::string_view tokenizer_json, std::string_view config_json);
-  // The same from the text of BERT's vocab.txt.
-  static Tokenizer from_word_list(std::string_view word_list, std::string_view config_json);
   // Copies what it needs, so the file may be unmapped afterwards.
   static Tokenizer from_gguf(const Metadata& metadata);
 
+  explicit Tokenizer(TokenizerParts parts);
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
@@ -91,8 +88,6 @@ class Tokenizer {
 
  private:
   friend class StreamDecoder;
-
-  explicit Tokenizer(TokenizerParts parts);
 
   std::unique_ptr<TokenizerParts> parts_;
 };

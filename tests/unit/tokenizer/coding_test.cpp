@@ -50,7 +50,7 @@ TEST(Encode, LiteralRangesChangeNothingElse) {
 }
 
 TEST(Encode, LiteralTextIsNoSpecialTokenEvenAsAWholeWord) {
-  const Tokenizer tokenizer = Tokenizer::from_json(
+  const Tokenizer tokenizer = tokenizer_from_json(
       R"({"added_tokens": [{"content": "ab", "special": true}],
           "model": {"ignore_merges": true, "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": []}})",
       "");

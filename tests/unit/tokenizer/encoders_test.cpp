@@ -21,11 +21,11 @@ using enum ErrorKind;
 
 constexpr std::string_view kWordList = "[UNK]\n[CLS]\n[SEP]\na\n##a\nb\n##b\n中\n[\n]\nsep\n";
 
-Tokenizer tiny_word_piece() { return Tokenizer::from_word_list(kWordList, ""); }
+Tokenizer tiny_word_piece() { return tokenizer_from_word_list(kWordList, ""); }
 
 // "z" is unknown, and "x" is known only before "y". `members` each end in a comma.
 Tokenizer tiny_unigram(std::string_view members = R"("unk_id": 0,)") {
-  return Tokenizer::from_json(
+  return tokenizer_from_json(
       fmt::format(R"({{"added_tokens": [{{"content": "</s>", "special": true}}],
         "pre_tokenizer": {{"type": "Metaspace", "replacement": "▁"}},
         "model": {{"type": "Unigram", {} "vocab": [["<unk>", 0], ["</s>", 0], ["▁", -2], ["a", -3],
@@ -125,9 +125,8 @@ TEST(Encoders, EndWhenTheyAreCancelled) {
 
 TEST(Encoders, RefuseAnInconsistentModel) {
   const auto is_corrupt = [](std::string_view part, std::string_view members) {
-    return raises(kCorrupt, part, [&] {
-      Tokenizer::from_json(fmt::format(R"({{"model": {{{}}}}})", members), "");
-    });
+    return raises(kCorrupt, part,
+                  [&] { tokenizer_from_json(fmt::format(R"({{"model": {{{}}}}})", members), ""); });
   };
   EXPECT_TRUE(is_corrupt("'[UNK]' is not in", R"("type": "WordPiece", "vocab": {"a": 0})"));
   EXPECT_TRUE(is_corrupt("token 1 should be a list", R"("vocab": [["a", 0], ["b", "c"]])"));
@@ -209,7 +208,7 @@ TEST(WordList, MayBeSavedOnAnySystem) {
 TEST(WordList, RefusesWhatIsNotBerts) {
   const auto refuses = [](ErrorKind kind, std::string_view part, std::string_view list,
                           std::string_view config) {
-    return raises(kind, part, [&] { Tokenizer::from_word_list(list, config); });
+    return raises(kind, part, [&] { tokenizer_from_word_list(list, config); });
   };
   EXPECT_TRUE(refuses(kCorrupt, "vocab.txt: line 2 is not valid UTF-8", "a\n\xE9\n", ""));
   EXPECT_TRUE(refuses(kCorrupt, "no line is the unk_token '[UNK]'", "", ""));

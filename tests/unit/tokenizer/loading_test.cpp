@@ -19,7 +19,7 @@ using Settings = std::map<std::string, Metadata::Value>;
 using Texts = std::vector<std::string_view>;
 
 testing::AssertionResult json_raises(ErrorKind kind, std::string_view part, std::string_view json) {
-  return raises(kind, part, [&] { Tokenizer::from_json(json, ""); });
+  return raises(kind, part, [&] { tokenizer_from_json(json, ""); });
 }
 
 testing::AssertionResult stage_raises(ErrorKind kind, std::string_view part,

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/tokenizer/tokenizer.h"
+#include "support/tokenizer_texts.h"
 
 namespace lockstep {
 
@@ -27,7 +27,7 @@ inline std::string tiny_json(std::string_view stages = "") {
 }
 
 inline Tokenizer tiny_tokenizer(std::string_view stages = "", std::string_view config = "") {
-  return Tokenizer::from_json(tiny_json(stages), config);
+  return tokenizer_from_json(tiny_json(stages), config);
 }
 
 // The member for a pre-tokenizer that isolates the matches of `expression`, in JSON's escapes.

@@ -55,7 +55,7 @@ Tokenizer random_tokenizer(std::mt19937& random) {
     vocabulary += fmt::format(R"(, "{}": {})", spellings[i], i + 1);
   const std::string_view normalizer = one_of(random, kNormalizers);
   const std::string_view pre_tokenizer = one_of(random, kPreTokenizers);
-  return Tokenizer::from_json(
+  return tokenizer_from_json(
       fmt::format(R"({{"added_tokens": [{{"id": 0, "content": "<s>", "special": true,
                                           "lstrip": true, "rstrip": true}}],
                        "normalizer": {}, "pre_tokenizer": {},
