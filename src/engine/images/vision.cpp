@@ -41,9 +41,8 @@ std::vector<size_t> find_markers(const MarkedText& prompt, std::string_view mark
   std::vector<size_t> places;
   const std::string& text = prompt.text;
   for (size_t at = text.find(marker); at != text.npos; at = text.find(marker, at + 1)) {
-    const auto literal = std::ranges::upper_bound(prompt.literal, at, {}, &ByteRange::end);
-    if (literal == prompt.literal.end() || literal->begin >= at + marker.size())
-      places.push_back(at);
+    const std::span<const ByteRange> literal = prompt.literal_ending_after(at);
+    if (literal.empty() || literal[0].begin >= at + marker.size()) places.push_back(at);
   }
   return places;
 }

@@ -47,19 +47,17 @@ class Engine::Replays {
 
   // Nothing if the receipt is of this model.
   [[nodiscard]] std::optional<Verdict> other_model(const Receipt& receipt) const {
-    const bool has_images = !receipt.images.empty();
-    if (has_images && !engine_.reads_images())
-      return {{Verdict::Kind::kOtherModel, "the receipt has images, but this model reads none"}};
+    using enum Verdict::Kind;
+    if (!receipt.images.empty() && !engine_.reads_images())
+      return {{kOtherModel, "the receipt has images, but this model reads none"}};
     const std::string own = engine_.fingerprint_with(receipt.images);
-    if (own == receipt.fingerprint && receipt.settings == settings_like(receipt))
-      return std::nullopt;
-    return {
-        {Verdict::Kind::kOtherModel,
-         receipt.settings != settings_like(receipt)
-             ? "the model was loaded with other numeric settings than the receipt's"
-             : fmt::format("the receipt is of another model or file: its fingerprint is {}, and "
-                           "this one's is {}",
-                           printable(receipt.fingerprint), own)}};
+    if (receipt.settings != settings_like(receipt))
+      return {{kOtherModel, "the model was loaded with other numeric settings than the receipt's"}};
+    if (own == receipt.fingerprint) return std::nullopt;
+    return {{kOtherModel,
+             fmt::format("the receipt is of another model or file: its fingerprint is {}, and "
+                         "this one's is {}",
+                         printable(receipt.fingerprint), own)}};
   }
 
   // Raises what submit() would. The checkpoint's defaults play no part.

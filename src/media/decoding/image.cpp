@@ -1,5 +1,6 @@
 #include "lockstep/image.h"
 
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <array>
@@ -32,9 +33,7 @@ std::string hash_of_pixels(const Pixels& pixels) {
       EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
     fail(ErrorKind::kSystem, "OpenSSL cannot compute an image's SHA-256");
   }
-  std::string text;
-  for (const uint8_t byte : digest) text += fmt::format("{:02x}", byte);
-  return text;
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 // From a checkpoint's settings to its tower and its image processor.
-#include <algorithm>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -48,10 +47,10 @@ std::string_view tower_type_of(const Checkpoint& checkpoint) {
 
 const TowerFamily* find_family(const Checkpoint& checkpoint) {
   const std::string_view type = tower_type_of(checkpoint);
-  const auto* found = std::ranges::find_if(kTowerFamilies, [&](const TowerFamily& family) {
-    return !type.empty() && name_in_format(family, checkpoint.format) == type;
-  });
-  return found != std::end(kTowerFamilies) ? found : nullptr;
+  for (const TowerFamily& family : kTowerFamilies) {
+    if (!type.empty() && name_in_format(family, checkpoint.format) == type) return &family;
+  }
+  return nullptr;
 }
 
 const TowerFamily& required_family(const Checkpoint& checkpoint) {
