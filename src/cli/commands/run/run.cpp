@@ -8,7 +8,6 @@
 #include "cli/commands/run/answers.h"
 #include "cli/commands/run/chat.h"
 #include "cli/commands/run/conversation.h"
-#include "cli/commands/run/pictures.h"
 #include "cli/terminal/output.h"
 #include "engine/sampling/sampler.h"
 #include "server/models/sources.h"
@@ -45,6 +44,17 @@ std::string read_prompt(const RunArguments& arguments) {
          "standard input is empty; give a PROMPT, or chat on a terminal");
   }
   return text;
+}
+
+// The path "-" stands for standard input.
+std::vector<Image> read_pictures(std::span<const std::string> paths) {
+  if (paths.size() > kMaxRequestImages)
+    fail(ErrorKind::kLimit, "there are {} images; the limit is {}", paths.size(),
+         kMaxRequestImages);
+  std::vector<Image> images;
+  for (const std::string& path : paths)
+    images.push_back(Image::from_file(path == "-" ? "/dev/stdin" : path));
+  return images;
 }
 
 // Scripts run the command in loops that read standard input themselves, so it is left alone.
