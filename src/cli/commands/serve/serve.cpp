@@ -16,8 +16,6 @@
 namespace lockstep::cli {
 namespace {
 
-using Tell = std::function<void(std::string_view)>;
-
 struct ServeArguments {
   std::vector<std::string> models;
   std::optional<std::string> config;

@@ -18,8 +18,7 @@ std::string beside(const std::filesystem::path& folder, const std::string& given
 }
 
 server::Offer offer_of_entry(const ModelEntry& entry, const std::filesystem::path& folder,
-                             const ModelFlags& defaults,
-                             const std::function<void(std::string_view)>& tell) {
+                             const ModelFlags& defaults, const Tell& tell) {
   ModelFlags own = defaults;
   NamedFlags flags;
   own.declare(flags);
@@ -77,8 +76,7 @@ server::ModelSettings ModelFlags::settings() const {
   return settings;
 }
 
-server::Offer offer_for(const std::string& model, const ModelFlags& flags,
-                        const std::function<void(std::string_view)>& tell) {
+server::Offer offer_for(const std::string& model, const ModelFlags& flags, const Tell& tell) {
   return server::named_offer(model, flags.settings(), [&](const std::string& id) {
     const HubRequest request = {
         .progress = progress_bar(), .notice = tell, .wants_tower = !flags.engine.mmproj};
@@ -100,7 +98,7 @@ server::Offer checked(server::Offer offer) {
 }
 
 std::vector<server::Offer> offers_in_file(const std::string& path, const ModelFlags& defaults,
-                                          const std::function<void(std::string_view)>& tell) {
+                                          const Tell& tell) {
   const TextFile file = read_text(path);
   return with_subject(file.name, [&] {
     std::vector<server::Offer> offers;

@@ -6,6 +6,8 @@
 
 namespace lockstep::cli {
 
+using Tell = std::function<void(std::string_view)>;
+
 // The flags that a config file can set for each model.
 struct ModelFlags {
   EngineOptions engine = {.shares_drafts = false};
@@ -22,14 +24,13 @@ struct ModelFlags {
 };
 
 // Downloads the model if need be. It has not been inspected.
-server::Offer offer_for(const std::string& model, const ModelFlags& flags,
-                        const std::function<void(std::string_view)>& tell);
+server::Offer offer_for(const std::string& model, const ModelFlags& flags, const Tell& tell);
 
 // Inspects a model that will load later, and raises now for a template or a tower that cannot work.
 server::Offer checked(server::Offer offer);
 
 // Each has `defaults` for what the file does not set, and has been inspected.
 std::vector<server::Offer> offers_in_file(const std::string& path, const ModelFlags& defaults,
-                                          const std::function<void(std::string_view)>& tell);
+                                          const Tell& tell);
 
 }  // namespace lockstep::cli
