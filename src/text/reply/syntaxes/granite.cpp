@@ -6,6 +6,7 @@
 #include "text/reply/call_syntax.h"
 #include "text/reply/reading/tagged_reader.h"
 #include "text/reply/reading/tags.h"
+#include "text/reply/syntaxes/json_list.h"
 
 namespace lockstep {
 namespace {
@@ -61,23 +62,17 @@ bool implies_granite(std::string_view source, std::string_view /*prompt*/) {
   return has_text(source, kGraniteForm.tags.open);
 }
 
+CallSyntax make_granite_syntax() {
+  CallSyntax syntax = make_json_list_syntax<kGraniteForm>("granite", "<|tool_call|>[", "]");
+  syntax.make_reader = make_granite_reader;
+  syntax.is_implied = implies_granite;
+  return syntax;
+}
+
 }  // namespace
 
 const CallSyntax& granite_syntax() {
-  static const CallSyntax syntax = {
-      .name = "granite",
-      .markers = {kGraniteForm.tags.open},
-      .opening = kGraniteForm.tags.open,
-      .make_reader = make_granite_reader,
-      .before_group = "<|tool_call|>[",
-      .before_name = R"({"name": ")",
-      .after_name = R"(", "arguments": )",
-      .after_arguments = "}",
-      .after_group = "]",
-      .json_levels = 2,
-      .call_separators = {",", ", "},
-      .is_implied = implies_granite,
-  };
+  static const CallSyntax syntax = make_granite_syntax();
   return syntax;
 }
 

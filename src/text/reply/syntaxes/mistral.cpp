@@ -3,6 +3,7 @@
 #include "text/reply/call_syntax.h"
 #include "text/reply/reading/named_call_scanner.h"
 #include "text/reply/reading/tagged_reader.h"
+#include "text/reply/syntaxes/json_list.h"
 
 namespace lockstep {
 namespace {
@@ -30,19 +31,8 @@ const CallSyntax& mistral_syntax() {
 }
 
 const CallSyntax& mistral_list_syntax() {
-  static const CallSyntax syntax = {
-      .name = "mistral_list",
-      .markers = {kMistralTags.open},
-      .opening = kMistralTags.open,
-      .make_reader = make_tagged_reader_of<kMistralListForm>,
-      .before_group = "[TOOL_CALLS][",
-      .before_name = R"({"name": ")",
-      .after_name = R"(", "arguments": )",
-      .after_arguments = "}",
-      .after_group = "]",
-      .json_levels = 2,
-      .call_separators = {",", ", "},
-  };
+  static const CallSyntax syntax =
+      make_json_list_syntax<kMistralListForm>("mistral_list", "[TOOL_CALLS][", "]");
   return syntax;
 }
 
