@@ -26,9 +26,4 @@ struct ElementForm {
 std::unique_ptr<CallScanner> make_element_scanner(std::span<const Tool> tools,
                                                   const ElementForm& form);
 
-template <const ElementForm& Form>
-std::unique_ptr<CallScanner> make_element_scanner_of(std::span<const Tool> tools) {
-  return make_element_scanner(tools, Form);
-}
-
 }  // namespace lockstep

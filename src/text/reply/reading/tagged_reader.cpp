@@ -141,7 +141,8 @@ class TaggedAnswerReader final : public AnswerReader {
   }
 
   void begin_body() {
-    scanner_ = form_.make_scanner(tools_);
+    scanner_ = form_.elements != nullptr ? make_element_scanner(tools_, *form_.elements)
+                                         : form_.make_scanner(tools_);
     if (is_exact()) scanner_->read_exactly();
     place_ = Place::kInBody;
   }

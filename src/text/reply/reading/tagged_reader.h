@@ -13,7 +13,8 @@ namespace lockstep {
 
 struct TaggedForm {
   TagPair tags;  // the closing one may be empty
-  std::unique_ptr<CallScanner> (*make_scanner)(std::span<const Tool> tools);
+  // Null for a call that is made of `elements`.
+  std::unique_ptr<CallScanner> (*make_scanner)(std::span<const Tool> tools) = nullptr;
   bool is_group = false;  // what the scanner reads may be repeated between the tags
   // A call may have tags of its own, which show it for what it is even without the outer ones.
   const ElementForm* elements = nullptr;

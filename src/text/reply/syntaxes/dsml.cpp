@@ -15,11 +15,9 @@ constexpr ElementForm kDsmlElements = {.before_name = R"(<｜DSML｜invoke name=
                                        .call_end = "</｜DSML｜invoke>"};
 constexpr TaggedForm kDsmlV3Form = {
     .tags = {"<｜DSML｜function_calls>", "</｜DSML｜function_calls>"},
-    .make_scanner = make_element_scanner_of<kDsmlElements>,
     .is_group = true,
     .elements = &kDsmlElements};
 constexpr TaggedForm kDsmlV4Form = {.tags = {"<｜DSML｜tool_calls>", "</｜DSML｜tool_calls>"},
-                                    .make_scanner = make_element_scanner_of<kDsmlElements>,
                                     .is_group = true,
                                     .elements = &kDsmlElements};
 

@@ -12,9 +12,7 @@ constexpr ElementForm kGlmElements = {.before_key = "<arg_key>",
                                       .before_value = "<arg_value>",
                                       .value_end = "</arg_value>",
                                       .call_end = "</tool_call>"};
-constexpr TaggedForm kGlmForm = {.tags = {"<tool_call>", ""},
-                                 .make_scanner = make_element_scanner_of<kGlmElements>,
-                                 .elements = &kGlmElements};
+constexpr TaggedForm kGlmForm = {.tags = {"<tool_call>", ""}, .elements = &kGlmElements};
 
 CallSyntax make_glm_syntax(std::string_view name, bool has_lines) {
   return {

@@ -14,7 +14,6 @@ constexpr ElementForm kMinimaxElements = {.before_name = R"(<invoke name=")",
                                           .value_end = "</parameter>",
                                           .call_end = "</invoke>"};
 constexpr TaggedForm kMinimaxForm = {.tags = {"<minimax:tool_call>", "</minimax:tool_call>"},
-                                     .make_scanner = make_element_scanner_of<kMinimaxElements>,
                                      .is_group = true,
                                      .elements = &kMinimaxElements};
 

@@ -15,7 +15,6 @@ constexpr ElementForm kMuseElements = {.before_name = R"(<atem:invoke name=")",
                                        .value_end = "</atem:parameter>",
                                        .call_end = "</atem:invoke>"};
 constexpr TaggedForm kMuseForm = {.tags = {"<atem:function_calls>", "</atem:function_calls>"},
-                                  .make_scanner = make_element_scanner_of<kMuseElements>,
                                   .is_group = true,
                                   .elements = &kMuseElements};
 

@@ -8,20 +8,14 @@ namespace lockstep {
 namespace {
 
 constexpr TagPair kXmlTags = {"<tool_call>", "</tool_call>"};
-constexpr std::string_view kFunctionStart = "<function=";
-constexpr std::string_view kFunctionEnd = "</function>";
-constexpr std::string_view kParameterStart = "<parameter=";
-constexpr std::string_view kParameterEnd = "</parameter>";
-constexpr ElementForm kXmlElements = {.before_name = kFunctionStart,
+constexpr ElementForm kXmlElements = {.before_name = "<function=",
                                       .after_name = ">",
-                                      .before_key = kParameterStart,
+                                      .before_key = "<parameter=",
                                       .after_key = ">",
-                                      .value_end = kParameterEnd,
-                                      .call_end = kFunctionEnd,
+                                      .value_end = "</parameter>",
+                                      .call_end = "</function>",
                                       .pads_values = true};
-constexpr TaggedForm kXmlForm = {.tags = kXmlTags,
-                                 .make_scanner = make_element_scanner_of<kXmlElements>,
-                                 .elements = &kXmlElements};
+constexpr TaggedForm kXmlForm = {.tags = kXmlTags, .elements = &kXmlElements};
 
 }  // namespace
 
@@ -32,15 +26,15 @@ const CallSyntax& tagged_xml_syntax() {
       .opening = kXmlTags.open,
       .make_reader = make_tagged_reader_of<kXmlForm>,
       .before_group = "<tool_call>\n",
-      .before_name = kFunctionStart,
+      .before_name = kXmlElements.before_name,
       .after_name = ">\n",
       .argument_list = grammar::ArgumentList{.name_pattern = R"(^[^<>\n]+$)",
-                                             .before_name = kParameterStart,
+                                             .before_name = kXmlElements.before_key,
                                              .after_name = ">\n",
                                              .has_raw_values = true,
                                              .after_value = "\n</parameter>\n",
-                                             .dialect = {.avoided_tag = kParameterEnd}},
-      .after_arguments = kFunctionEnd,
+                                             .dialect = {.avoided_tag = kXmlElements.value_end}},
+      .after_arguments = kXmlElements.call_end,
       .after_group = "\n</tool_call>",
       .group_separator = "\n",
   };
